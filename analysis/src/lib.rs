@@ -13,6 +13,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod by_path;
 pub mod calls;
 mod cost;
 pub mod dump;

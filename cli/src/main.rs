@@ -4,6 +4,8 @@ mod attached;
 mod commands;
 mod exit;
 mod machines;
+#[cfg(target_os = "linux")]
+mod memory;
 mod output;
 mod reading;
 mod usage;

@@ -51,6 +51,7 @@ mod engine;
 pub mod flow;
 mod input;
 pub mod packets;
+mod prefetch;
 mod pt;
 pub mod rewrite;
 mod selection;

@@ -10,10 +10,10 @@ use super::rows::Owner;
 use super::sites::{Grain, Sites};
 use super::timeline::{Elapsed, State, StreamClock, Timeline};
 use super::{Options, Totals};
-use crate::Problems;
 use crate::cost::Cost;
 use crate::stacks::entries::{Ends, Entries};
 use crate::stacks::{Function, Functions};
+use crate::{Problems, by_path};
 
 /// What ran, without its call stacks.
 pub(super) struct Profile {
@@ -111,13 +111,9 @@ impl<'a> Profiler<'a> {
 
     #[cold]
     fn prepare(&mut self, index: usize, owner: u32, path: &Path<'_>) {
-        if index >= self.slots.len() {
-            let len = (index + 1).next_multiple_of(1024);
-            self.slots.resize(len, Slot::default());
-            self.open.resize(len + 1, 0);
-        }
         let (ends, path) = (self.entries.ends(path), path.id().index() as u32);
-        self.slots[index] = Slot { ends, path, owner, ..Slot::default() };
+        *by_path::entry(&mut self.slots, index) = Slot { ends, path, owner, ..Slot::default() };
+        self.open.resize(self.slots.len() + 1, 0);
     }
 
     /// Spreads `ns` over the instructions that have no time yet.
@@ -186,21 +182,33 @@ impl Consumer for Profiler<'_> {
         (self.stream, self.now) = (chunk.stream, 0);
     }
 
-    #[inline]
     fn path(&mut self, path: Path<'_>) {
-        self.open_instructions += u64::from(path.instructions());
+        self.paths(std::iter::once(path));
+    }
+
+    #[inline]
+    fn paths<'p>(&mut self, paths: impl Iterator<Item = Path<'p>> + Clone) {
+        let instructions = paths.clone().map(|path| u64::from(path.instructions()));
+        self.open_instructions += instructions.sum::<u64>();
         let Some(owner) = self.owner else { return self.entries.forget() };
-        let index = path.id().index();
-        let index = self.slot_numbers.as_mut().map_or(index, |it| slot_number(it, owner, index));
-        if !self.slots.get(index).is_some_and(|slot| slot.ends.is_known()) {
-            self.prepare(index, owner, &path);
+        if self.slot_numbers.is_none() {
+            by_path::warm(&self.slots, paths.clone(), |slot| slot.path);
         }
-        // No branch: whether a path has run since the clock stepped cannot be predicted.
-        let slot = &mut self.slots[index];
-        self.open[self.open_slots] = index as u32;
-        self.open_slots += usize::from(slot.cost.open == 0);
-        slot.cost.open += 1;
-        slot.calls += u64::from(self.entries.follow(slot.ends, path.next(), self.now));
+        let mut open_slots = self.open_slots;
+        for path in paths {
+            let id = path.id().index();
+            let index = self.slot_numbers.as_mut().map_or(id, |it| slot_number(it, owner, id));
+            if !self.slots.get(index).is_some_and(|slot| slot.ends.is_known()) {
+                self.prepare(index, owner, &{ path });
+            }
+            // No branch: whether a path has run since the clock stepped cannot be predicted.
+            let slot = &mut self.slots[index];
+            self.open[open_slots] = index as u32;
+            open_slots += usize::from(slot.cost.open == 0);
+            slot.cost.open += 1;
+            slot.calls += u64::from(self.entries.follow(slot.ends, path.next(), self.now));
+        }
+        self.open_slots = open_slots;
     }
 
     #[inline]

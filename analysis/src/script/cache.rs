@@ -9,6 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::flags::Flags;
 use super::listing::Shape;
+use super::snippet::Snippet;
+use crate::by_path;
 
 /// Past this size the cache starts afresh.
 const MAX_BYTES: usize = 32 << 20;
@@ -35,6 +37,7 @@ struct Key {
 /// Positions in one of the cache's lists.
 type Slice = Span<u32>;
 
+#[inline]
 fn widen(slice: &Slice) -> Span<usize> {
     slice.start as usize..slice.end as usize
 }
@@ -56,10 +59,7 @@ impl Table {
     }
 
     fn insert(&mut self, id: usize, key: Key, slice: Slice) {
-        if self.recent.len() <= id {
-            self.recent.resize(id + 1, None);
-        }
-        if let Some((key, slice)) = self.recent[id].replace((key, slice)) {
+        if let Some((key, slice)) = by_path::entry(&mut self.recent, id).replace((key, slice)) {
             self.displaced.insert((id, key), slice);
         }
     }
@@ -100,24 +100,28 @@ pub(super) struct Cache {
 }
 
 impl Cache {
-    /// Finds `path`'s lines, for which `next` stands for where it led. `render` adds those of a range that is new to `scope`.
+    /// Finds `path`'s lines, for which `next` stands for where it led.
     #[inline]
-    pub fn lines(
-        &mut self,
-        path: Path<'_>,
-        next: u64,
-        scope: Scope,
-        render: impl FnMut(Range<'_>, &mut Bodies),
-    ) -> Span<usize> {
+    pub fn lines(&self, path: Path<'_>, next: u64, scope: Scope) -> Option<Span<usize>> {
         let key = Key { start: path.start(), next, scope };
-        let known = self.paths.get(path.id().index(), key);
-        widen(&known.unwrap_or_else(|| self.add(path, key, render)))
+        self.paths.get(path.id().index(), key).as_ref().map(widen)
+    }
+
+    /// Prepares for `paths` to be looked up.
+    #[inline]
+    pub fn warm<'p>(&self, paths: impl Iterator<Item = Path<'p>>) {
+        by_path::warm(&self.paths.recent, paths, |entry| {
+            let first = entry.as_ref().map_or(0, |(_, lines)| lines.start as usize);
+            let line = self.path_lines.get(first).map_or(0, |line| line.start as usize);
+            let shape = self.path_shapes.get(first).map_or(0, |(_, before)| *before);
+            shape ^ self.bodies.text.as_bytes().get(line).map_or(0, |&byte| byte.into())
+        });
     }
 
     #[inline]
-    pub fn bodies(&self, lines: Span<usize>) -> impl ExactSizeIterator<Item = &[u8]> {
+    pub fn bodies(&self, lines: Span<usize>) -> impl ExactSizeIterator<Item = Snippet<'_>> {
         let text = self.bodies.text.as_bytes();
-        self.path_lines[lines].iter().map(move |line| &text[widen(line)])
+        self.path_lines[lines].iter().map(move |line| Snippet::new(text, widen(line)))
     }
 
     #[inline]
@@ -125,19 +129,27 @@ impl Cache {
         &self.path_shapes[lines]
     }
 
-    #[inline(never)]
-    fn add(
+    /// Adds the lines that were not found. `render` adds those of a range that is new to `scope`.
+    pub fn add(
         &mut self,
         path: Path<'_>,
-        key: Key,
+        next: u64,
+        scope: Scope,
+        is_shown: impl Fn(Range<'_>) -> bool,
         mut render: impl FnMut(Range<'_>, &mut Bodies),
-    ) -> Slice {
+    ) -> Span<usize> {
+        let key = Key { start: path.start(), next, scope };
         if self.bytes() > MAX_BYTES {
             *self = Self::default();
         }
         let first = self.path_lines.len() as u32;
         let mut before = 0;
         for range in path.ranges() {
+            let earlier = before;
+            before += range.instructions();
+            if !is_shown(range) {
+                continue;
+            }
             let next = range.branch().map_or(0, |branch| branch.to);
             let (id, key) = (range.id().index(), Key { start: range.start(), next, ..key });
             let lines = self.ranges.get(id, key).unwrap_or_else(|| {
@@ -149,12 +161,11 @@ impl Cache {
             });
             self.path_lines.extend_from_slice(&self.bodies.lines[widen(&lines)]);
             let shapes = self.bodies.shapes.get(widen(&lines)).unwrap_or_default();
-            self.path_shapes.extend(shapes.iter().map(|&(shape, nth)| (shape, before + nth)));
-            before += range.instructions();
+            self.path_shapes.extend(shapes.iter().map(|&(shape, nth)| (shape, earlier + nth)));
         }
         let lines = first..self.path_lines.len() as u32;
         self.paths.insert(path.id().index(), key, lines.clone());
-        lines
+        widen(&lines)
     }
 
     fn bytes(&self) -> usize {

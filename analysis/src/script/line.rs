@@ -219,7 +219,8 @@ impl<'a> Renderer<'a> {
             return;
         }
         if !layout.has_callchain {
-            put!(out, " {:16x}", place.address);
+            out.push(' ');
+            put_address(out, place.address);
             place.put_names(out, layout.columns);
             if !(layout.is_branch && layout.columns.has(Columns::ADDR)) {
                 place.put_source_line(out, layout.columns);
@@ -241,7 +242,8 @@ impl<'a> Renderer<'a> {
 
     fn put_addr(&self, out: &mut String, layout: &Layout, view: View, address: u64) {
         if layout.columns.has(Columns::ADDR) {
-            put!(out, "{}{address:16x}", if layout.is_branch { " => " } else { "" });
+            out.push_str(if layout.is_branch { " => " } else { "" });
+            put_address(out, address);
             if layout.names_addr {
                 self.place(view, address).put_names(out, layout.columns);
             }
@@ -322,8 +324,23 @@ pub(super) fn put_decimal(out: &mut String, mut number: u64, width: usize, fill:
 
 /// Aligns to the right by bytes, as perf does, not by characters.
 fn pad(out: &mut String, width: usize, text: &str) {
-    out.extend((text.len()..width).map(|_| ' '));
+    put_spaces(out, width.saturating_sub(text.len()));
     out.push_str(text);
+}
+
+pub(super) fn put_spaces(out: &mut String, mut count: usize) {
+    const SPACES: &str = "                                ";
+    while count > 0 {
+        let some = count.min(SPACES.len());
+        out.push_str(&SPACES[..some]);
+        count -= some;
+    }
+}
+
+/// As `{address:16x}`, which pads one character at a time.
+fn put_address(out: &mut String, address: u64) {
+    put_spaces(out, (address | 1).leading_zeros() as usize / 4);
+    put!(out, "{address:x}");
 }
 
 fn put_ipc(out: &mut String, columns: Columns, counts: Option<Counts>) {

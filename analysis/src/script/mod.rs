@@ -39,6 +39,7 @@ mod probes;
 mod records;
 mod sampler;
 mod samples;
+mod snippet;
 mod stack_columns;
 mod stacked;
 mod synth;

@@ -8,13 +8,19 @@ use auxtrace_images::View;
 use super::Plan;
 use super::fields::Columns;
 use super::layout::Layout;
-use super::line::{Body, NOBODY, Origin, Renderer, comm_text, put_fault, put_gap, put_owner};
+use super::line::{
+    Body, NOBODY, Origin, Renderer, comm_text, put_fault, put_gap, put_owner, put_spaces,
+};
 use super::listing::{Form, Shape, Subject};
 use super::merge::Page;
+use super::snippet::Snippet;
 use super::synth::Fault;
 use super::tail::Starts;
 use crate::stacks::Track;
 use crate::text::elapsed;
+
+const USUAL_HEAD: usize = 64;
+const USUAL_BODY: usize = 128;
 
 pub(super) struct Pen<'a> {
     plan: &'a Plan<'a>,
@@ -39,6 +45,8 @@ pub(super) struct Pen<'a> {
     /// The head of branches and instructions. It lacks its time until a line needs it.
     head: String,
     owner_len: usize,
+    /// Padding follows.
+    head_len: usize,
     has_time: bool,
     line: String,
 }
@@ -63,6 +71,7 @@ impl<'a> Pen<'a> {
             is_down: false,
             head: String::new(),
             owner_len: 0,
+            head_len: 0,
             has_time: false,
             line: String::new(),
         }
@@ -137,24 +146,31 @@ impl<'a> Pen<'a> {
 
     /// Writes a line of a branch or an instruction for each body.
     #[inline]
-    pub fn put_bodies<'b>(&mut self, bodies: impl ExactSizeIterator<Item = &'b [u8]>) {
+    pub fn put_bodies<'b>(&mut self, bodies: impl ExactSizeIterator<Item = Snippet<'b>>) {
         if !self.has_time && bodies.len() != 0 {
-            self.head.truncate(self.owner_len);
-            self.renderer.put_time(&mut self.head, &self.plan.layouts.branches, self.origin);
-            self.page.begin_run(self.origin.time);
-            self.has_time = true;
+            self.complete_head();
         }
+        let head = Snippet::new(self.head.as_bytes(), 0..self.head_len);
         for body in bodies {
-            self.page.bytes.extend_from_slice(self.head.as_bytes());
-            self.page.bytes.extend_from_slice(body);
+            head.append_to::<USUAL_HEAD>(&mut self.page.bytes);
+            body.append_to::<USUAL_BODY>(&mut self.page.bytes);
         }
+    }
+
+    #[inline(never)]
+    fn complete_head(&mut self) {
+        self.head.truncate(self.owner_len);
+        self.renderer.put_time(&mut self.head, &self.plan.layouts.branches, self.origin);
+        self.page.begin_run(self.origin.time);
+        (self.head_len, self.has_time) = (self.head.len(), true);
+        put_spaces(&mut self.head, USUAL_HEAD);
     }
 
     /// The same, and lists each line. The instructions count from the start of their path.
     #[inline]
     pub fn put_listed<'b>(
         &mut self,
-        bodies: impl Iterator<Item = &'b [u8]>,
+        bodies: impl Iterator<Item = Snippet<'b>>,
         shapes: &[(Shape, u32)],
     ) {
         for (body, &(shape, nth)) in bodies.zip(shapes) {

@@ -8,7 +8,7 @@ use auxtrace_decode::{Decoder, Detail, Selection, TimeBase, Trace, WallClock};
 
 use super::callers::{Bases, Chosen, Reach};
 use super::fields::Columns;
-use super::finish::{Finisher, Sheet};
+use super::finish::{Finisher, OUTPUT_BUFFER_BYTES, Sheet};
 use super::flags::Flags;
 use super::itrace::Period;
 use super::layout::Layouts;
@@ -29,7 +29,6 @@ use crate::{Problems, UnknownFunction};
 const DENSE_CHUNK_BYTES: usize = 2 << 10;
 const CALLS_CHUNK_BYTES: usize = 16 << 10;
 const SPARSE_CHUNK_BYTES: usize = 32 << 10;
-const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
 /// A guess at the instructions for each line, and the factor by which a guess that fell short grows.
 const INSTRUCTIONS_PER_LINE: u64 = 256;
 

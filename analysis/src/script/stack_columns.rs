@@ -7,7 +7,7 @@ use auxtrace_perf_data::{BranchEntry, List};
 
 use super::fields::Columns;
 use super::flags::Flags;
-use super::line::{Body, Renderer};
+use super::line::{Body, Renderer, put_spaces};
 use super::place::Place;
 use crate::text::escape;
 
@@ -37,7 +37,9 @@ impl Renderer<'_> {
         if columns.has(Columns::DSO) && !columns.has(Columns::of(&[Columns::IP, Columns::ADDR])) {
             let name = source.image_name();
             let padding = self.options.dso_width.saturating_sub(name.len());
-            put!(out, "({name}{:padding$})\t", "");
+            out.extend(["(", &name]);
+            put_spaces(out, padding);
+            out.push_str(")\t");
         }
         let (start, target) = (out.len(), self.place(body.beyond.unwrap_or(view), body.addr));
         let named = if body.flags.has(Flags::CALLS | Flags::BEGIN) {

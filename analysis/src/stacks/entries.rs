@@ -155,7 +155,7 @@ impl<'a> Entries<'a> {
 
     #[cold]
     pub fn ends(&mut self, path: &Path<'_>) -> Ends {
-        let plan = self.plans.get(path, &mut self.finder);
+        let (plan, _) = self.plans.get(*path, &mut self.finder);
         Ends {
             first: plan.first.function,
             last: plan.last,
@@ -177,8 +177,7 @@ impl<'a> Entries<'a> {
     }
 
     pub fn pieces(&mut self, path: &Path<'_>) -> impl Iterator<Item = Piece> {
-        let plan = self.plans.get(path, &mut self.finder);
-        let steps = self.plans.steps_of(&plan);
+        let (plan, steps) = self.plans.get(*path, &mut self.finder);
         let starts = steps.iter().map(|step| (step.to, step.after, enters(step.by, step.to)));
         let ends = steps.iter().map(|step| step.after).chain([path.instructions()]);
         std::iter::once((plan.first, 0, false)).chain(starts).zip(ends).map(

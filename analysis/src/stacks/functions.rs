@@ -183,32 +183,40 @@ pub(super) struct Finder<'a> {
     functions: &'a Functions,
     known: FxHashMap<(ImageId, u64), (FunctionId, Role)>,
     called: FxHashMap<(FunctionId, u32), FunctionId>,
-    /// The last answer, with the offsets for which it holds. The next is mostly a little further on.
-    last: Option<(ImageId, Range<u64>, Place)>,
+    /// Answers by their offset, each with the offsets for which it holds.
+    recent: Vec<Option<(ImageId, Range<u64>, Place)>>,
 }
 
 impl<'a> Finder<'a> {
+    const RECENT: usize = 2048;
+    const STRETCH_BYTES: u64 = 128;
+
     pub fn new(functions: &'a Functions) -> Self {
-        Self { functions, known: FxHashMap::default(), called: FxHashMap::default(), last: None }
+        let (known, called) = Default::default();
+        Self { functions, known, called, recent: vec![None; Self::RECENT] }
     }
 
     /// The place at a file offset, and the offset up to which its function stays the same.
+    #[inline]
     pub fn place(&mut self, image: &Arc<Image>, offset: u64) -> (Place, u64) {
-        let within = |distance: u64| distance.try_into().unwrap_or(u32::MAX);
-        if let Some((_, offsets, place)) = self
-            .last
-            .as_ref()
-            .filter(|(id, offsets, _)| *id == image.id() && offsets.contains(&offset))
-        {
-            let offset = place.offset.saturating_add(within(offset - offsets.start));
-            return (Place { offset, ..*place }, offsets.end);
+        let index = (offset / Self::STRETCH_BYTES) as usize % Self::RECENT;
+        match &self.recent[index] {
+            Some((id, offsets, place)) if *id == image.id() && offsets.contains(&offset) => {
+                let offset = place.offset.saturating_add(within(offset - offsets.start));
+                (Place { offset, ..*place }, offsets.end)
+            }
+            _ => self.find(image, offset, index),
         }
+    }
+
+    #[inline(never)]
+    fn find(&mut self, image: &Arc<Image>, offset: u64, index: usize) -> (Place, u64) {
         let extent = image.extent_at(offset);
         let (function, role) = *self.known.entry((image.id(), extent.start)).or_insert_with(|| {
             (self.functions.id(image, extent.start, extent.symbol), Role::of(image, &extent))
         });
         let place = Place { function, offset: within(offset - extent.start), role };
-        self.last = Some((image.id(), offset..extent.end, place));
+        self.recent[index] = Some((image.id(), offset..extent.end, place));
         (place, extent.end)
     }
 
@@ -229,4 +237,8 @@ impl<'a> Finder<'a> {
             }
         })
     }
+}
+
+fn within(distance: u64) -> u32 {
+    distance.try_into().unwrap_or(u32::MAX)
 }

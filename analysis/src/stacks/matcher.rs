@@ -296,12 +296,12 @@ impl<W: Watcher> Consumer for Matcher<'_, W> {
         let (Some(first), Some(last)) = (paths.clone().next(), paths.clone().next_back()) else {
             return;
         };
-        let to = self.plans.get(&first, &mut self.finder).first;
+        self.plans.warm(paths.clone());
+        let to = self.plans.get(first, &mut self.finder).0.first;
         self.arrive(to, first.start());
         let (mut by, mut from, mut return_to, mut at) = (Move::Direct, to.function, 0, self.now);
         for path in paths {
-            let ((plan, steps), address) =
-                (self.plans.with_steps(path, &mut self.finder), path.start());
+            let ((plan, steps), address) = (self.plans.get(path, &mut self.finder), path.start());
             if let Some(by) = by.between(from, plan.first) {
                 let transfer = Transfer { by, to: plan.first, address, return_to, at };
                 self.local.transfer(&mut self.finder, &transfer);

@@ -5,6 +5,7 @@ use auxtrace_isa::Kind;
 
 use super::frame::Move;
 use super::functions::{Finder, FunctionId, Place, Role};
+use crate::by_path;
 
 /// A move inside a path. Addresses count from the path's start.
 #[derive(Clone, Copy)]
@@ -35,80 +36,68 @@ pub(super) struct Plan {
 pub(super) struct Plans {
     by_path: Vec<Plan>,
     steps: Vec<Step>,
-    /// By range, for those that lie in one function.
-    places: Vec<Option<Place>>,
 }
 
 impl Plans {
-    pub fn get(&mut self, path: &Path<'_>, finder: &mut Finder<'_>) -> Plan {
-        *self.with_steps(*path, finder).0
+    /// Prepares for `paths` to be looked up.
+    #[inline]
+    pub fn warm<'p>(&self, paths: impl Iterator<Item = Path<'p>>) {
+        let first_step = |plan: &Plan| self.steps.get(plan.first_step as usize);
+        by_path::warm(&self.by_path, paths, |plan| first_step(plan).map_or(0, |step| step.after));
     }
 
     #[inline(always)]
     #[expect(clippy::inline_always, reason = "the path must stay in registers")]
-    pub fn with_steps(&mut self, path: Path<'_>, finder: &mut Finder<'_>) -> (&Plan, &[Step]) {
+    pub fn get(&mut self, path: Path<'_>, finder: &mut Finder<'_>) -> (&Plan, &[Step]) {
         let index = path.id().index();
         if !self.by_path.get(index).is_some_and(|plan| plan.is_made) {
             self.make(&{ path }, finder);
         }
         let plan = &self.by_path[index];
-        (plan, self.steps_of(plan))
-    }
-
-    #[inline]
-    pub fn steps_of(&self, plan: &Plan) -> &[Step] {
-        if plan.steps == 0 {
-            return &[];
-        }
-        &self.steps[plan.first_step as usize..][..plan.steps.into()]
+        (plan, &self.steps[plan.first_step as usize..][..plan.steps.into()])
     }
 
     #[cold]
     fn make(&mut self, path: &Path<'_>, finder: &mut Finder<'_>) {
         let relative = |address: u64| address.wrapping_sub(path.start()) as i32;
-        let mut plan = Plan { first_step: self.steps.len() as u32, ..Plan::default() };
-        let mut before = 0;
+        let first_step = self.steps.len();
+        let (mut plan, mut before) = (Plan::default(), 0);
         for range in path.ranges() {
-            let mut role = Role::Function;
-            for (nth, address, to) in pieces(&mut self.places, range, finder) {
+            let (image, start) = (range.image(), range.file_offset());
+            let (mut nth, mut offset, mut lengths) = (0, start, range.lengths().iter());
+            let end = start + range.end().wrapping_sub(range.start());
+            // A range mostly lies in one function, but may run on into the next.
+            let role = loop {
+                let (to, until) = finder.place(image, offset);
                 if !plan.is_made {
                     (plan.first, plan.is_made) = (to, true);
                 } else if let Some(by) = plan.exit.between(plan.last, to) {
-                    let (address, after) = (relative(address), before + nth);
+                    let address = relative(range.start().wrapping_add(offset - start));
+                    let after = before + nth;
                     self.steps.push(Step { by, to, address, return_to: plan.end, after });
                 }
-                (plan.last, plan.exit, role) = (to.function, Move::Direct, to.role);
-            }
+                (plan.last, plan.exit) = (to.function, Move::Direct);
+                if until >= end {
+                    break to.role;
+                }
+                for &length in lengths.by_ref() {
+                    (nth, offset) = (nth + 1, offset + u64::from(length));
+                    if offset >= until {
+                        break;
+                    }
+                }
+                if offset >= end {
+                    break to.role;
+                }
+            };
             (plan.exit, plan.end) = (exit_of(range, role), relative(range.end()));
             before += range.instructions();
         }
-        plan.steps = (self.steps.len() - plan.first_step as usize).try_into().unwrap_or(u16::MAX);
-        *slot(&mut self.by_path, path.id().index()) = plan;
+        plan.steps = (self.steps.len() - first_step).try_into().unwrap_or(u16::MAX);
+        // So that warming a plan without steps reads nothing new.
+        plan.first_step = if plan.steps == 0 { 0 } else { first_step as u32 };
+        *by_path::entry(&mut self.by_path, path.id().index()) = plan;
     }
-}
-
-/// Where the range enters a function: the instruction's number, its address and its place.
-fn pieces(
-    places: &mut Vec<Option<Place>>,
-    range: Range<'_>,
-    finder: &mut Finder<'_>,
-) -> impl Iterator<Item = (u32, u64, Place)> + use<> {
-    let known = slot(places, range.id().index());
-    let mut later = Vec::new();
-    let first = known.unwrap_or_else(|| {
-        let (first, mut until) = finder.place(range.image(), range.file_offset());
-        for (nth, address) in (0..).zip(range.addresses()) {
-            let offset = range.file_offset() + address.wrapping_sub(range.start());
-            if offset >= until {
-                let (place, end) = finder.place(range.image(), offset);
-                later.push((nth, address, place));
-                until = end;
-            }
-        }
-        *known = later.is_empty().then_some(first);
-        first
-    });
-    std::iter::once((0, range.start(), first)).chain(later)
 }
 
 fn exit_of(range: Range<'_>, role: Role) -> Move {
@@ -124,11 +113,4 @@ fn exit_of(range: Range<'_>, role: Role) -> Move {
         Kind::Jump | Kind::FarJump if !branch.direct => Move::Indirect,
         _ => Move::Direct,
     }
-}
-
-fn slot<T: Clone + Default>(table: &mut Vec<T>, index: usize) -> &mut T {
-    if index >= table.len() {
-        table.resize((index + 1).next_multiple_of(1024), T::default());
-    }
-    &mut table[index]
 }

@@ -32,10 +32,10 @@ const fn pattern(header: u8) -> Atoms {
     Atoms { bits, count }
 }
 
-/// The atoms of a header from [`ATOMS`] up.
+/// The atoms of the packet that begins with `header`, if it is an atom packet.
 #[inline]
-pub(super) fn of_header(header: u8) -> Atoms {
-    TABLE[usize::from(header & 0x3f)]
+pub fn atoms_of(header: u8) -> Option<Atoms> {
+    (header >= ATOMS).then(|| TABLE[usize::from(header & 0x3f)])
 }
 
 /// The packet that holds exactly these atoms, if there is one.

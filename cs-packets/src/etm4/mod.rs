@@ -14,7 +14,7 @@ mod parse;
 
 pub use crate::{Atoms, ParseError};
 pub use address::Address;
-pub use atoms::split_atoms;
+pub use atoms::{atoms_of, split_atoms};
 pub use config::{Config, Registers};
 pub use encode::{EncodeError, Encoded, Encoder};
 pub use packet::{Context, Kind, Packet, TraceInfo};

@@ -29,12 +29,13 @@ impl Parser {
     }
 
     /// The packet that `bytes` begin with, and its length. An error leaves the parser as it was.
-    #[inline]
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "the packet must not go through memory")]
     pub fn parse(&mut self, bytes: &[u8]) -> core::result::Result<(Packet, usize), ParseError> {
         let mut reader = Reader::new(bytes);
         let header = reader.byte()?;
-        if header >= h::ATOMS {
-            Ok((Packet::Atoms(atoms::of_header(header)), 1))
+        if let Some(atoms) = atoms::atoms_of(header) {
+            Ok((Packet::Atoms(atoms), 1))
         } else if header & 0xf0 == h::ADDRESS {
             let address = self.history.read(Form::of(header), &mut reader)?;
             Ok((Packet::Address(self.remember(header, address)), reader.len))

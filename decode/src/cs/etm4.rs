@@ -34,11 +34,18 @@ impl read::Translator for Translator {
         position: usize,
         sink: &mut impl Sink,
     ) -> Result<usize, ParseError> {
-        let (packet, len) = self.parser.parse(bytes)?;
+        let (packet, mut len) = self.parser.parse(bytes)?;
         let is_ordinary = self.has_info && self.incomplete.is_none();
         match packet {
             Packet::Atoms(atoms) if is_ordinary => {
                 self.speculation.push_atoms(position, atoms, sink);
+                // Atoms come in runs, and none ends a chunk unless it commits something else.
+                while self.speculation.is_off()
+                    && let Some(atoms) = bytes.get(len).and_then(|&it| etm4::atoms_of(it))
+                {
+                    sink.take(position + len, Element::Atoms(atoms));
+                    len += 1;
+                }
             }
             Packet::Address(to) if is_ordinary => {
                 self.speculation.push_address(position, to.into(), sink);

@@ -20,6 +20,12 @@ pub(super) struct Handover {
 }
 
 impl Handover {
+    /// Whether a `Sync` waits for its handover.
+    #[inline]
+    pub fn is_due(&self) -> bool {
+        self.sync.is_some()
+    }
+
     /// If flow can be taken up after `element`, the position of the `Sync` that allows it.
     #[inline]
     pub fn after(&mut self, position: usize, element: &Element) -> Option<usize> {

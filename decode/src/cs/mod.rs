@@ -22,6 +22,7 @@ pub(crate) use self::unit::{Protocol, ThreadIds, Unit};
 
 use self::element::{Address, CoreState, Element, Sink};
 use self::handover::{Handover, REACH};
+use self::waypoints::Queue;
 use crate::engine::plan::Task;
 use crate::engine::{Engine, Waypoint};
 use crate::flow::{BeginCause, ErrorCause, Event, GapCause};
@@ -62,6 +63,8 @@ struct Flow<'a, 'e> {
     task: &'a Task,
     /// The position, in the chunk, of the packet in hand.
     position: usize,
+    queue: Queue,
+    /// The atoms since the queue's last.
     batch: Batch,
     transfer: Option<Transfer>,
     /// `None` until the trace says.
@@ -90,6 +93,7 @@ pub(crate) fn decode(engine: &mut Engine<'_>, task: &Task, unit: &Unit) {
         run,
         task,
         position: 0,
+        queue: Queue::default(),
         batch: Batch::default(),
         transfer: None,
         state: None,
@@ -109,9 +113,10 @@ pub(crate) fn decode(engine: &mut Engine<'_>, task: &Task, unit: &Unit) {
     let ends_run = task.range.end == run.len();
     let bytes = run.read(task.range.start..task.range.end + REACH);
     read::elements(unit, &bytes, task.range.end + REACH >= run.len(), &mut flow);
+    flow.follow_queue();
     flow.engine.open();
     if ends_run {
-        flow.follow_batch(None);
+        flow.follow_gathered(None);
         flow.position = task.range.len();
         match run.gap_after {
             Some(cause) => flow.report_gap(cause),
@@ -121,18 +126,15 @@ pub(crate) fn decode(engine: &mut Engine<'_>, task: &Task, unit: &Unit) {
 }
 
 impl Sink for Flow<'_, '_> {
-    #[inline]
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "the kind of element is then known at each call")]
     fn take(&mut self, position: usize, element: Element) {
         if self.is_done {
             return;
         }
         match element {
             Element::Atoms(atoms) => self.gather(position, atoms),
-            Element::Address(to) => {
-                self.follow_batch(Some(to));
-                self.position = position;
-                self.on_address(to);
-            }
+            Element::Address(to) => self.lead_to(position, to),
             Element::Cycles(_) if !self.engine.tells_time => {}
             _ => self.take_rare(position, element),
         }
@@ -150,7 +152,7 @@ impl Sink for Flow<'_, '_> {
 impl Flow<'_, '_> {
     #[inline(never)]
     fn take_rare(&mut self, position: usize, element: Element) {
-        self.follow_batch(None);
+        self.follow_gathered(None);
         self.position = position;
         match element {
             Element::Atoms(_) | Element::Address(_) => {}

@@ -32,6 +32,12 @@ impl Speculation {
         Self { max_depth: max_depth.min(MAX_HELD as u32 / 8), depth: 0, held: VecDeque::new() }
     }
 
+    /// Whether the unit traces only what is sure to run.
+    #[inline]
+    pub fn is_off(&self) -> bool {
+        self.max_depth == 0
+    }
+
     pub fn clear(&mut self) {
         self.held.clear();
         self.depth = 0;
@@ -49,9 +55,9 @@ impl Speculation {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn push(&mut self, position: usize, element: Element, sink: &mut impl Sink) {
-        if self.max_depth == 0 {
+        if self.is_off() {
             return sink.take(position, element);
         }
         self.held.push_back(Held { position, element: Some(element), is_p0: false });
@@ -62,9 +68,10 @@ impl Speculation {
 
     #[inline]
     pub fn push_address(&mut self, position: usize, to: Address, sink: &mut impl Sink) {
-        if !self.held.is_empty() {
-            self.drop_corrected_address();
+        if self.is_off() {
+            return sink.take(position, Element::Address(to));
         }
+        self.drop_corrected_address();
         self.push(position, Element::Address(to), sink);
     }
 
@@ -81,7 +88,7 @@ impl Speculation {
 
     #[inline]
     pub fn push_atoms(&mut self, position: usize, atoms: Atoms, sink: &mut impl Sink) {
-        if self.max_depth == 0 {
+        if self.is_off() {
             return sink.take(position, Element::Atoms(atoms));
         }
         self.hold_atoms(position, atoms);

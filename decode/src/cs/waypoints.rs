@@ -11,12 +11,72 @@ use crate::flow::{ErrorCause, Event, GapCause};
 
 /// With the 24 atoms of the longest packet and the end mark, it fills a word.
 const BATCH_ATOMS: u32 = 39;
+const QUEUED_BATCHES: usize = 32;
+
+/// Batches that each end with an address, and wait to be followed together.
+pub(super) struct Queue {
+    batches: [Symbols; QUEUED_BATCHES],
+    /// Where each one's first atoms and its address are.
+    positions: [(usize, usize); QUEUED_BATCHES],
+    len: usize,
+}
+
+impl Default for Queue {
+    fn default() -> Self {
+        Self { batches: [Symbols::default(); _], positions: [(0, 0); _], len: 0 }
+    }
+}
 
 impl Flow<'_, '_> {
+    /// Follows the gathered atoms to an address, now or later.
+    #[inline]
+    pub(super) fn lead_to(&mut self, position: usize, to: Address) {
+        let Batch { bits, count, position: first } = self.batch;
+        // An address in the queue is in no other instruction set, and is not one to hand over at.
+        if count == 0 || to.value == 0 || to.thumb != self.is_thumb || self.handover.is_due() {
+            self.follow_gathered(Some(to));
+            self.position = position;
+            return self.on_address(to);
+        }
+        let at = self.queue.len % QUEUED_BATCHES;
+        self.queue.batches[at] = Symbols::new(bits, count, to.value);
+        self.queue.positions[at] = (first, position);
+        (self.queue.len, self.batch) = (at + 1, Batch::default());
+        if self.queue.len == QUEUED_BATCHES {
+            self.follow_queue();
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn follow_queue(&mut self) {
+        let (len, thumb, mut at) = (std::mem::take(&mut self.queue.len), self.is_thumb, 0);
+        let address = |batch: Symbols| Address { value: batch.target, thumb };
+        while at < len {
+            let mut left = self.queue.batches[at].count();
+            let is_ordinary = self.transfer.is_none() && self.is_thumb == thumb;
+            if is_ordinary && self.engine.following && !self.engine.settings.plain {
+                let whole;
+                (whole, left) = self.engine.spend_atoms(&self.queue.batches[at..len]);
+                at += whole;
+                if whole > 0 && (at == len || left == self.queue.batches[at].count()) {
+                    self.position = self.queue.positions[at - 1].1;
+                    self.on_address(address(self.queue.batches[at - 1]));
+                    continue;
+                }
+            }
+            let (batch, (first, last)) = (self.queue.batches[at], self.queue.positions[at]);
+            let bits = batch.window >> 1 >> (63 - batch.count());
+            self.follow_batch(Batch { bits, count: left, position: first }, Some(address(batch)));
+            self.position = last;
+            self.on_address(address(batch));
+            at += 1;
+        }
+    }
+
     #[inline]
     pub(super) fn gather(&mut self, position: usize, atoms: Atoms) {
         if self.batch.count > BATCH_ATOMS {
-            self.follow_batch(None);
+            self.follow_gathered(None);
         }
         let Batch { bits, count, position: first } = self.batch;
         self.batch = Batch {
@@ -27,9 +87,14 @@ impl Flow<'_, '_> {
     }
 
     /// Follows the gathered atoms. `next` is the address that comes after them, if one does.
-    #[inline]
-    pub(super) fn follow_batch(&mut self, next: Option<Address>) {
-        let Batch { bits, mut count, position } = std::mem::take(&mut self.batch);
+    #[inline(never)]
+    pub(super) fn follow_gathered(&mut self, next: Option<Address>) {
+        self.follow_queue();
+        let batch = std::mem::take(&mut self.batch);
+        self.follow_batch(batch, next);
+    }
+
+    fn follow_batch(&mut self, Batch { bits, mut count, position }: Batch, next: Option<Address>) {
         while count > 0 {
             self.position = position;
             if self.transfer.is_some() || !self.engine.following {
@@ -42,7 +107,7 @@ impl Flow<'_, '_> {
             if !self.engine.settings.plain {
                 let target =
                     next.filter(|next| next.thumb == self.is_thumb).map_or(0, |next| next.value);
-                count = self.engine.spend_atoms(&Symbols::new(bits, count, target));
+                count = self.engine.spend_atoms(&[Symbols::new(bits, count, target)]).1;
             }
             if count > 0 {
                 count -= 1;

@@ -12,9 +12,8 @@ use auxtrace_isa::{DecodeError, Instruction, Instructions, Kind, Mode};
 use rustc_hash::FxHashMap;
 
 use super::rules::Rules;
+use super::table::Tables;
 
-/// How many branch outcomes one lookup follows.
-pub(crate) const KEY_SYMBOLS: u32 = 4;
 /// How many calls a path may leave open.
 pub(crate) const MAX_PUSHES: usize = 4;
 /// Keeps offsets, and differences between them, within 32 bits.
@@ -29,51 +28,6 @@ const STRETCH_BYTES: usize = 64;
 pub(crate) const NONE: u32 = 0;
 /// The path of outcomes that only the stepping decoder can follow.
 pub(crate) const UNCACHED: u32 = 1;
-
-/// Paths by key. No key is 0, so that slot holds the table's node instead.
-pub(crate) type Table = [Slot; 2 << KEY_SYMBOLS];
-
-/// A path, with what the next lookup needs of it. That then waits for one load, not two.
-#[derive(Clone, Copy)]
-#[repr(C, align(8))]
-pub(crate) struct Slot {
-    /// From the top: the next table, whether it leaves calls open, its end, and the symbols used.
-    hint: u32,
-    pub path: u32,
-}
-
-impl Slot {
-    pub const EMPTY: Self = Self { hint: 0, path: NONE };
-    const PUSHES: u32 = 1 << 9;
-
-    pub fn new(path: u32, entry: &PathEntry) -> Self {
-        let pushes = if entry.pushed > 0 { Self::PUSHES } else { 0 };
-        Self {
-            hint: entry.next_table << 10 | pushes | (entry.end as u32) << 6 | u32::from(entry.used),
-            path,
-        }
-    }
-
-    #[inline]
-    pub fn next_table(self) -> u32 {
-        self.hint >> 10
-    }
-
-    #[inline]
-    pub fn used(self) -> u32 {
-        self.hint & 63
-    }
-
-    #[inline]
-    pub fn ends(self, end: PathEnd) -> bool {
-        self.hint & 7 << 6 == (end as u32) << 6
-    }
-
-    #[inline]
-    pub fn pushes(self) -> bool {
-        self.hint & Self::PUSHES != 0
-    }
-}
 
 pub(crate) struct Region {
     pub image: Arc<Image>,
@@ -175,7 +129,7 @@ pub(crate) enum PathEnd {
     /// The fast loop cannot take this path.
     #[default]
     Unknown,
-    /// At `next`, whose table is `next_table`.
+    /// At `next`, whose table is known.
     Linked,
     /// At `next`, outside the region.
     Outside,
@@ -191,7 +145,6 @@ pub(crate) enum PathEnd {
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(32))]
 pub(crate) struct PathEntry {
-    pub next_table: u32,
     pub next: i32,
     pub instructions: u32,
     pub taken: u8,
@@ -201,6 +154,8 @@ pub(crate) struct PathEntry {
     pub pushed: u8,
     /// The return addresses of the calls that it leaves open, oldest first.
     pub pushes: [i32; MAX_PUSHES],
+    /// The table at the last of those, or `NONE`. For a lead, the table at `next`.
+    pub return_table: u32,
 }
 
 impl PathEntry {
@@ -220,7 +175,7 @@ pub(crate) struct Graph {
     /// By node and number of instructions.
     prefix_ids: FxHashMap<(u32, u16), u32>,
     lengths: Vec<u8>,
-    pub tables: Vec<Table>,
+    pub tables: Tables,
     pub paths: Vec<PathEntry>,
     pub(super) steps: Vec<Step>,
     /// Where each path's steps start, and after the last path, where they end.
@@ -237,7 +192,7 @@ impl Graph {
             nodes: Vec::new(),
             prefix_ids: FxHashMap::default(),
             lengths: Vec::new(),
-            tables: vec![[Slot::EMPTY; _]],
+            tables: Tables::new(),
             paths: vec![PathEntry::default(); UNCACHED as usize + 1],
             steps: Vec::new(),
             step_starts: vec![0; UNCACHED as usize + 2],
@@ -250,7 +205,7 @@ impl Graph {
         const MAP_ENTRY: usize = 24;
         self.nodes.len() * (size_of::<Node>() + size_of::<u32>())
             + self.single_step_paths.len() * MAP_ENTRY
-            + size_of_val(&*self.tables)
+            + self.tables.bytes()
             + size_of_val(&*self.paths)
             + size_of_val(&*self.steps)
             + size_of_val(&*self.step_starts)
@@ -385,10 +340,7 @@ impl Graph {
 
     pub fn table_of(&mut self, id: u32) -> u32 {
         if self.node(id).table == NONE {
-            let mut table: Table = [Slot::EMPTY; _];
-            table[0].path = id;
-            self.node_mut(id).table = self.tables.len() as u32;
-            self.tables.push(table);
+            self.node_mut(id).table = self.tables.add(id);
         }
         self.node(id).table
     }

@@ -75,6 +75,12 @@ impl<'a> Locator<'a> {
         }
     }
 
+    /// Stands for the address space and the mode.
+    #[inline]
+    pub fn tag(&self) -> u32 {
+        self.tag
+    }
+
     /// Equal keys have the same table, as long as the rules stay. None is 0.
     #[inline]
     pub fn key(&self, ip: u64) -> u128 {

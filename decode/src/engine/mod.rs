@@ -14,6 +14,7 @@ pub(crate) mod schedule;
 mod slices;
 pub(crate) mod spend;
 mod stack;
+pub(crate) mod table;
 mod walk;
 
 use graph::Graph;

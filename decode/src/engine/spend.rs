@@ -3,7 +3,7 @@
 use auxtrace_isa::Kind;
 
 use super::Engine;
-use super::graph::{KEY_SYMBOLS, NONE, PathEnd};
+use super::graph::{NONE, PathEnd};
 use super::outbox::{NEARLY_FULL, OUTBOX_PATHS};
 use super::paths::thumb_bit;
 
@@ -31,12 +31,6 @@ impl Symbols {
     }
 }
 
-/// The key for the first symbols of a [`Symbols::window`].
-#[inline]
-fn key_of(window: u64) -> usize {
-    (window >> (63 - KEY_SYMBOLS)) as usize | usize::from(window << (KEY_SYMBOLS + 1) != 0)
-}
-
 /// How far spending has come.
 struct Cursor<'a> {
     /// The batch in hand and those after it.
@@ -59,14 +53,14 @@ impl Engine<'_> {
     /// Follows paths from `table` until the batches are spent or a path does not fit them, and
     /// returns how many batches are whole and how many symbols of the next are left. `table` becomes
     /// the next one, or `NONE` if there is no code there. No batch may be empty.
-    #[inline(always)]
-    #[expect(clippy::inline_always, reason = "Arm calls it for every few atoms")]
+    #[inline]
     pub fn spend<const ATOMS: bool>(
         &mut self,
         table: &mut u32,
         batches: &[Symbols],
     ) -> (usize, u32) {
         let mut at = Cursor { batches, window: batches[0].window, table: *table };
+        self.stack.keep_tables_of(self.locator.tag());
         loop {
             self.make_room(self.ip);
             let first = self.outbox.len;
@@ -75,8 +69,11 @@ impl Engine<'_> {
                 self.outbox.len = first;
             }
             match halt {
-                Halt::Done => break,
-                Halt::NoPath => self.graph.build_path(at.table, key_of(at.window)),
+                Halt::Done => {
+                    self.graph.tables.sample(at.table);
+                    break;
+                }
+                Halt::NoPath => self.graph.build_path(at.table, at.window),
                 Halt::NoTable => {
                     at.table = self.locator.table(&mut self.graph, self.ip).unwrap_or(NONE);
                 }
@@ -94,14 +91,14 @@ impl Engine<'_> {
     /// Goes on for as long as all that it needs is in the caches. It calls nothing, so that its
     /// state stays in registers.
     #[inline(always)]
-    #[expect(clippy::inline_always, reason = "the same")]
+    #[expect(clippy::inline_always, reason = "its caller must keep the cursor in registers too")]
     fn sprint<const ATOMS: bool>(&mut self, at: &mut Cursor<'_>) -> Halt {
-        let (tables, paths) = (&self.graph.tables[..], &self.graph.paths[..]);
+        let (tables, paths) = (self.graph.tables.view(), &self.graph.paths[..]);
         let Cursor { mut batches, mut window, mut table } = *at;
         let (mut ip, mut ran, mut instructions) = (self.ip, self.outbox.len, self.instructions);
         let halt = loop {
-            let slot = tables[table as usize][key_of(window)];
-            let (path, rest) = (slot.path, window << slot.used());
+            let Some(slot) = tables.get(table, window) else { break Halt::NoPath };
+            let (path, rest) = (slot.path(), window << slot.used());
             let entry = &paths[path as usize];
             let is_last = rest == Symbols::SPENT;
             let target = || batches.first().map_or(0, |batch| batch.target);
@@ -112,6 +109,7 @@ impl Engine<'_> {
                 table = slot.next_table();
                 ip.wrapping_add_signed(entry.next.into())
             } else {
+                let mut known = NONE;
                 let next = if is_last
                     && (slot.ends(PathEnd::Indirect) || slot.ends(PathEnd::IndirectReturn))
                     && target() != 0
@@ -121,7 +119,7 @@ impl Engine<'_> {
                     }
                     Some(target())
                 } else if !ATOMS && slot.ends(PathEnd::Return) && leaves_target() {
-                    self.stack.pop()
+                    self.stack.pop().inspect(|_| known = self.stack.popped_table())
                 } else if slot.ends(PathEnd::Outside) && leaves_target() {
                     Some(ip.wrapping_add_signed(entry.next.into()))
                 } else if ATOMS && slot.ends(PathEnd::Indirect) && !is_last {
@@ -131,14 +129,19 @@ impl Engine<'_> {
                 } else {
                     None
                 };
-                let Some(next) = next else {
-                    break if path == NONE { Halt::NoPath } else { Halt::Done };
+                let Some(next) = next else { break Halt::Done };
+                table = if known == NONE {
+                    self.locator.known_table(next).unwrap_or(NONE)
+                } else {
+                    known
                 };
-                table = self.locator.known_table(next).unwrap_or(NONE);
                 next
             };
+            // An address that the last path did not ask for is for the caller to check.
+            let is_astray = ATOMS && is_last && target() != 0 && target() != next;
             if slot.pushes() {
-                self.stack.push_path(ip, entry);
+                self.stack.push_path(ip, entry, entry.return_table);
+                tables.prefetch(entry.return_table);
             }
             if pops_last {
                 self.stack.pop();
@@ -151,6 +154,9 @@ impl Engine<'_> {
                 batches = batches.get(1..).unwrap_or_default();
                 let Some(batch) = batches.first() else { break Halt::Done };
                 window = batch.window;
+                if is_astray {
+                    break Halt::Done;
+                }
                 if ran >= NEARLY_FULL {
                     break Halt::OutboxFull;
                 }
@@ -163,17 +169,18 @@ impl Engine<'_> {
         if table == NONE { Halt::NoTable } else { halt }
     }
 
-    /// As [`spend`](Self::spend), from the current position.
-    #[inline]
-    pub fn spend_atoms(&mut self, atoms: &Symbols) -> u32 {
+    /// As [`spend`](Self::spend), from the current position. It also stops after a batch that led
+    /// elsewhere than to its target.
+    #[inline(never)]
+    pub fn spend_atoms(&mut self, batches: &[Symbols]) -> (usize, u32) {
         if self.resting.0 != self.locator.key(self.ip) {
             self.resting.1 = self.locator.table(&mut self.graph, self.ip).unwrap_or(NONE);
         }
         let mut table = self.resting.1;
         let left = if table == NONE {
-            atoms.count()
+            (0, batches[0].count())
         } else {
-            self.spend::<true>(&mut table, std::slice::from_ref(atoms)).1
+            self.spend::<true>(&mut table, batches)
         };
         self.resting = (self.locator.key(self.ip), table);
         left

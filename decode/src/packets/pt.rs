@@ -14,6 +14,7 @@ pub(super) fn count(bytes: &[u8], ends_run: bool) -> Counts {
 }
 
 /// Reads the items of one piece.
+#[derive(Clone, Copy)]
 pub(super) struct Reader {
     context: Context,
     ends_run: bool,
@@ -59,6 +60,16 @@ static HEADERS: LazyLock<Headers> = LazyLock::new(|| {
     headers
 });
 
+const LANES: usize = 4;
+
+/// A part of a piece, from a PSB on.
+#[derive(Clone, Copy)]
+struct Lane {
+    at: usize,
+    end: usize,
+    reader: Reader,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Tally {
     kinds: [u64; Kind::COUNT],
@@ -73,31 +84,62 @@ impl Default for Tally {
 }
 
 impl Tally {
-    /// Most packets are counted by their first byte, with no branch on what they are.
-    fn of(bytes: &[u8], mut reader: Reader) -> Self {
-        let (mut tally, mut by_header) = (Self::default(), [0; 256]);
-        let headers = &*HEADERS;
-        let whole_packets = &bytes[..bytes.len().saturating_sub(MAX_PACKET_LEN)];
-        let mut at = 0;
-        while at < bytes.len() {
-            if !reader.context.in_block() {
-                let start = at;
-                while let Some(&header) = whole_packets.get(at)
-                    && let len @ 1.. = headers.lengths[usize::from(header)]
-                {
-                    by_header[usize::from(header)] += 1;
-                    at += usize::from(len);
-                }
-                tally.packet_bytes += at - start;
-            }
-            let (item, len) = reader.next(&bytes[at..]);
-            tally.add(item, len);
-            at += len;
+    fn of(bytes: &[u8], reader: Reader) -> Self {
+        let mut cuts = [0; LANES + 1];
+        for lane in 1..=LANES {
+            let from = cuts[lane - 1].max(bytes.len() * lane / LANES);
+            cuts[lane] = find_psb(&bytes[from..]).map_or(bytes.len(), |found| from + found);
         }
-        for (kind, count) in headers.kinds.iter().zip(by_header) {
-            tally.kinds[kind.index()] += count;
+        let lane = |nth: usize| Lane { at: cuts[nth], end: cuts[nth + 1], reader };
+        let (mut tally, mut lanes) = (Self::default(), std::array::from_fn::<_, LANES, _>(lane));
+        tally.count(bytes, &mut lanes);
+        for lane in &mut lanes {
+            tally.count(bytes, std::array::from_mut(lane));
+        }
+        if lanes.iter().any(|lane| lane.at != lane.end || lane.reader.context.in_block()) {
+            // Damage ran into a PSB, so the lanes are not what reading from the start finds.
+            tally = Self::default();
+            tally.count(bytes, &mut [Lane { at: 0, end: bytes.len(), reader }]);
         }
         tally
+    }
+
+    /// Counts until a lane ends. Most packets are counted by their first byte, with no branch on
+    /// what they are. Each waits for the one before, so several lanes take no longer than one.
+    fn count<const N: usize>(&mut self, bytes: &[u8], lanes: &mut [Lane; N]) {
+        let (headers, mut by_header) = (&*HEADERS, [[0_u64; 256]; N]);
+        let whole_packets = bytes.len().saturating_sub(MAX_PACKET_LEN);
+        while lanes.iter().all(|lane| lane.at < lane.end) {
+            let room = |lane: &Lane| lane.end.min(whole_packets).saturating_sub(lane.at);
+            let is_blocked = lanes.iter().any(|lane| lane.reader.context.in_block());
+            let rounds = lanes.iter().map(room).min().unwrap_or(0) / MAX_PACKET_LEN;
+            let mut places = lanes.map(|lane| lane.at);
+            for _ in 0..if is_blocked { 0 } else { rounds } {
+                let firsts = places.map(|at| usize::from(bytes[at]));
+                let lengths = firsts.map(|header| headers.lengths[header]);
+                if lengths.contains(&0) {
+                    break;
+                }
+                for nth in 0..N {
+                    by_header[nth][firsts[nth]] += 1;
+                    places[nth] += usize::from(lengths[nth]);
+                }
+            }
+            for (lane, at) in lanes.iter_mut().zip(places) {
+                self.packet_bytes += at - lane.at;
+                lane.at = at;
+                if at < lane.end {
+                    let (item, len) = lane.reader.next(&bytes[at..]);
+                    self.add(item, len);
+                    lane.at += len;
+                }
+            }
+        }
+        for counts in &by_header {
+            for (kind, &count) in headers.kinds.iter().zip(counts) {
+                self.kinds[kind.index()] += count;
+            }
+        }
     }
 
     #[inline]

@@ -191,10 +191,16 @@ impl<'a> Clock<'a> {
 
     /// Divides the time to the next MTC that has a cycle count by the cycles until then, provided
     /// that the core ran steadily.
-    fn measure(&self, ahead: Reader<'_>) -> Option<f64> {
+    fn measure(&self, mut ahead: Reader<'_>) -> Option<f64> {
         let (origin, crystal) = self.anchor?;
         let (mut crystal, mut cycles, mut after_cyc) = (crystal?, 0_u64, false);
-        for packet in ahead.whole_packets() {
+        loop {
+            after_cyc &= !ahead.skip_branches();
+            if let Some(count) = ahead.take_cyc() {
+                (cycles, after_cyc) = (cycles.saturating_add(count), true);
+                continue;
+            }
+            let packet = ahead.next()?.ok()?;
             match packet {
                 Packet::Pad => continue,
                 Packet::Cyc(count) => cycles = cycles.saturating_add(count),
@@ -219,6 +225,5 @@ impl<'a> Clock<'a> {
             }
             after_cyc = matches!(packet, Packet::Cyc(_));
         }
-        None
     }
 }

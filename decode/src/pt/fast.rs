@@ -144,8 +144,8 @@ impl Flow<'_, '_> {
             path => {
                 let (start, entry) = (engine.ip, &engine.graph.paths[path as usize]);
                 engine.ip = start.wrapping_add_signed(entry.next.into());
-                *table = entry.next_table;
-                engine.stack.push_path(start, entry);
+                *table = entry.return_table;
+                engine.stack.push_path(start, entry, NONE);
                 engine.report_path(path, start, engine.ip);
             }
         }

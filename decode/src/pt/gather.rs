@@ -13,6 +13,7 @@ const TIP: u8 = 0x0d;
 const LONG_TNT: [u8; 2] = [0x02, 0xa3];
 /// By a TIP's compression: its length, or 0 if it has no address, and which bits it gives.
 const TIP_LENGTHS: [u8; 8] = [0, 3, 5, 7, 7, 0, 9, 0];
+const PACKED_TIP_LENGTHS: u64 = u64::from_le_bytes(TIP_LENGTHS);
 const TIP_MASKS: [u64; 8] = [0, 0xffff, 0xffff_ffff, LOW_48, LOW_48, 0, u64::MAX, 0];
 const LOW_48: u64 = (1 << 48) - 1;
 
@@ -117,21 +118,24 @@ impl Gathered {
             below_stop |= below_stop >> 4 & (0x0f * ONES);
             let mask = below_stop & (0xfe * ONES);
 
-            let header = ahead[run];
-            let (address, tip_len) =
-                (expand(header, word_at(ahead, run + 1), last_ip), tip_len(header));
-            let is_tip = (tip_len > 0) & (address != 0);
+            // The next position waits for these, so they come from registers rather than memory.
+            let half_shift = others.trailing_zeros() / 2;
+            let header = (word >> half_shift >> half_shift) as u8;
+            let tip_len = (PACKED_TIP_LENGTHS >> (header >> 5 << 3)) as u8 as usize;
+            let address = expand(header, word_at(ahead, run + 1), last_ip);
+            let is_tip = (header & 0x1f == TIP) & (tip_len > 0) & (address != 0);
             let tip = u32::from(is_tip);
             let (symbols, count) = (extract(tnts, mask) << tip, mask.count_ones() + tip);
             let target = select_unpredictable(is_tip, address, 0);
             last_ip = select_unpredictable(is_tip, address, last_ip);
-            position += run + select_unpredictable(is_tip, tip_len, 0);
             self.symbols[len] = Symbols::new(symbols, count, target);
             len += usize::from(count > 0);
-            self.starts[len] = position;
             if !is_tip & (run < 8) {
+                self.starts[len] = position + run;
                 break;
             }
+            position += run + tip_len;
+            self.starts[len] = position;
         }
         self.after_cyc &= len == self.len;
         (self.len, self.last_ip) = (len, last_ip);

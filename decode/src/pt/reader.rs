@@ -3,7 +3,7 @@
 use auxtrace_pt_packets::{Context, Packet, ParseError, parse};
 
 use super::errata::Errata;
-use super::gather::{other_packets, tip_len};
+use super::gather::{cyc, other_packets, tip_len};
 
 pub(crate) struct Reader<'a> {
     pub bytes: &'a [u8],
@@ -67,6 +67,15 @@ impl<'a> Reader<'a> {
             has_branch = true;
         }
         has_branch
+    }
+
+    /// Reads a CYC of the usual kind, if that is next.
+    #[inline]
+    pub fn take_cyc(&mut self) -> Option<u64> {
+        let rest = self.bytes.get(self.position..self.end).filter(|_| !self.in_block())?;
+        let (cycles, len) = cyc(rest)?;
+        self.position += len;
+        Some(cycles)
     }
 
     /// Skips short TNTs and padding, and returns whether there was a TNT.

@@ -72,6 +72,8 @@ impl Entry {
 pub(crate) struct SymbolTable {
     /// In order of `start`, no two at the same.
     entries: Vec<Entry>,
+    /// Their starts alone, which are quicker to search.
+    starts: Vec<u64>,
     /// Offsets of names in the debug file if there is one, or else in the image.
     aliases: Vec<u64>,
     debug_file: Option<Contents>,
@@ -143,7 +145,7 @@ impl SymbolTable {
     }
 
     pub(crate) fn index_at(&self, offset: u64) -> Option<u32> {
-        let after = self.entries.partition_point(|entry| entry.start <= offset);
+        let after = self.starts.partition_point(|&start| start <= offset);
         self.innermost(after, offset)
     }
 
@@ -156,7 +158,7 @@ impl SymbolTable {
     /// The symbol at `offset` with its start, or else the start of the stretch that has none, and
     /// the first later offset at which the answer may differ.
     pub(crate) fn around(&self, offset: u64) -> (Option<u32>, Range<u64>) {
-        let after = self.entries.partition_point(|entry| entry.start <= offset);
+        let after = self.starts.partition_point(|&start| start <= offset);
         let next = self.entries.get(after).map_or(u64::MAX, |entry| entry.start);
         let entry = |index: u32| &self.entries[index as usize];
         let end = |index| entry(index).start.saturating_add(entry(index).size);
@@ -209,6 +211,7 @@ impl SymbolTable {
 
     /// Gives a size to entries without one, and links each entry to the one around it.
     fn settle_extents(&mut self) {
+        self.starts = self.entries.iter().map(|entry| entry.start).collect();
         for index in 0..self.entries.len() {
             let Entry { start, size, .. } = self.entries[index];
             if size == 0 {

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::borders::{Borders, Piece};
 use super::table::Table;
 use super::tally::{Jump, Run, Tally};
-use crate::Problems;
+use crate::{Problems, by_path};
 
 /// Set in a lead while the open run is the chunk's first, which may have begun in another chunk.
 const FIRST_RUN: u32 = 1 << 31;
@@ -68,9 +68,8 @@ impl Tallies {
 
 impl Counter {
     #[cold]
-    fn first_visit(&mut self, path: Path<'_>) {
+    fn first_visit(&mut self, &path: &Path<'_>, mut lead: u32) {
         self.learn(path);
-        let mut lead = self.lead;
         if lead & FIRST_RUN != 0
             && let Some(range) = path.ranges().find(ends_run)
         {
@@ -87,11 +86,6 @@ impl Counter {
 
     fn learn(&mut self, path: Path<'_>) {
         let index = path.id().index();
-        if index >= self.carries.len() {
-            let len = (index + 1).next_multiple_of(1024);
-            self.carries.resize(len, Carry::default());
-            self.endings.resize(len, None);
-        }
         let (mut carry, mut open) = (Carry { kept: u32::MAX, added: 0 }, None);
         for range in path.ranges() {
             if ends_run(&range) {
@@ -101,7 +95,8 @@ impl Counter {
                 open = Some(range);
             }
         }
-        (self.carries[index], self.endings[index]) = (carry, open.as_ref().map(piece_of));
+        *by_path::entry(&mut self.carries, index) = carry;
+        *by_path::entry(&mut self.endings, index) = open.as_ref().map(piece_of);
     }
 
     /// Ends the open run where flow has come to.
@@ -165,16 +160,25 @@ impl Consumer for Counter {
         (self.stream, self.lead) = (chunk.stream, FIRST_RUN);
     }
 
-    #[inline(always)]
-    #[expect(clippy::inline_always, reason = "it must become part of the decoder's fast loop")]
     fn path(&mut self, path: Path<'_>) {
-        // No key has a lead of the first run, so that takes no test here.
-        if !self.visits.hit(key(path, self.lead)) {
-            self.first_visit(path);
+        self.paths(std::iter::once(path));
+    }
+
+    #[inline]
+    fn paths<'p>(&mut self, paths: impl DoubleEndedIterator<Item = Path<'p>> + Clone) {
+        self.visits.warm(paths.clone());
+        by_path::warm(&self.carries, paths.clone(), |carry| carry.kept);
+        let (mut lead, mut last_path) = (self.lead, self.last_path);
+        for path in paths {
+            // No key has a lead of the first run, so that takes no test here.
+            if !self.visits.hit(key(path, lead)) {
+                self.first_visit(&{ path }, lead);
+            }
+            last_path = path.id().index();
+            let carry = self.carries[last_path];
+            lead = (lead & carry.kept).wrapping_add(carry.added);
         }
-        self.last_path = path.id().index();
-        let carry = self.carries[self.last_path];
-        self.lead = (self.lead & carry.kept).wrapping_add(carry.added);
+        (self.lead, self.last_path) = (lead, last_path);
     }
 
     fn event(&mut self, event: &Event, _: Time) {

@@ -65,12 +65,18 @@ impl Consumer for EdgeCounter {
         self.stream = chunk.stream;
     }
 
-    #[inline(always)]
-    #[expect(clippy::inline_always, reason = "it must become part of the decoder's fast loop")]
     fn path(&mut self, path: Path<'_>) {
-        let id = path.id().index() as u64;
-        if !self.visits.hit([id, path.start(), path.next()]) {
-            self.first_visit(id, path.start(), path.next());
+        self.paths(std::iter::once(path));
+    }
+
+    #[inline]
+    fn paths<'p>(&mut self, paths: impl Iterator<Item = Path<'p>> + Clone) {
+        self.visits.warm(paths.clone());
+        for path in paths {
+            let id = path.id().index() as u64;
+            if !self.visits.hit([id, path.start(), path.next()]) {
+                self.first_visit(id, path.start(), path.next());
+            }
         }
     }
 

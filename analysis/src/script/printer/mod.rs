@@ -12,7 +12,7 @@ use super::merge::{Page, Pool};
 use super::pen::Pen;
 use super::sampler::{Carry, Meter, Rate, Sampler};
 use super::tail::Starts;
-use crate::Problems;
+use crate::{Problems, by_path};
 
 /// What a path's lines depend on, besides its place.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -113,33 +113,59 @@ impl<'a> Printer<'a> {
     #[inline]
     fn voice(&mut self, path: Path<'_>) -> Voice {
         let known = self.voices.get(path.id().index()).copied().flatten();
-        known.unwrap_or_else(|| self.find_voice(path))
+        known.unwrap_or_else(|| self.find_voice(&{ path }))
     }
 
     /// Names may hide a line in one address space and not in another; kinds hide it in all.
     #[cold]
-    fn find_voice(&mut self, path: Path<'_>) -> Voice {
+    fn find_voice(&mut self, path: &Path<'_>) -> Voice {
         let (plan, index) = (self.plan, path.id().index());
-        let is_shown = |range: Range<'_>| {
-            let taken = range.branch().filter(|branch| branch.taken);
-            taken.is_some_and(|it| plan.options.itrace.shows_branch(Flags::of(&it, range.mode())))
+        let is_shown = |range| has_lines(plan, range);
+        let voice = if path.ranges().last().is_some_and(is_shown) {
+            Voice::ByTarget
+        } else if self.lists_branches || path.ranges().any(is_shown) {
+            Voice::Fixed
+        } else {
+            Voice::Silent
         };
-        let voice =
-            if plan.rate == Rate::Instructions(1) || path.ranges().last().is_some_and(is_shown) {
-                Voice::ByTarget
-            } else if self.lists_branches || path.ranges().any(is_shown) {
-                Voice::Fixed
-            } else {
-                Voice::Silent
-            };
-        self.voices.resize(self.voices.len().max(index + 1), None);
-        self.voices[index] = Some(voice);
+        *by_path::entry(&mut self.voices, index) = Some(voice);
         voice
     }
 
-    /// Writes a path whose lines say what they always say.
+    /// Writes paths in which no sample falls.
     #[inline]
-    fn copy(&mut self, path: Path<'_>, voice: Voice) {
+    fn copy_all<'p>(&mut self, paths: impl Iterator<Item = Path<'p>> + Clone, scope: Scope) {
+        self.cache.warm(paths.clone());
+        let mut instructions = self.pen.instructions;
+        for path in paths {
+            let voice = self.voice(path);
+            if voice != Voice::Silent {
+                self.pen.instructions = instructions;
+                self.copy(path, voice, scope);
+            }
+            instructions += u64::from(path.instructions());
+        }
+        self.pen.instructions = instructions;
+    }
+
+    /// Writes a path whose lines say what they always say.
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "the path must stay in registers")]
+    fn copy(&mut self, path: Path<'_>, voice: Voice, scope: Scope) {
+        let next = if voice == Voice::ByTarget { path.next() } else { 0 };
+        let lines = self
+            .cache
+            .lines(path, next, scope)
+            .unwrap_or_else(|| self.render(&{ path }, next, scope));
+        if self.plan.lists_lines {
+            self.pen.put_listed(self.cache.bodies(lines.clone()), self.cache.shapes(lines));
+        } else {
+            self.pen.put_bodies(self.cache.bodies(lines));
+        }
+    }
+
+    #[inline(never)]
+    fn render(&mut self, path: &Path<'_>, next: u64, scope: Scope) -> std::ops::Range<usize> {
         let (plan, view, context) = (self.plan, self.pen.view(), self.context_flags());
         let beyond = self.pen.beyond;
         let render = |range: Range<'_>, bodies: &mut Bodies| {
@@ -160,13 +186,7 @@ impl<'a> Printer<'a> {
                 }
             }
         };
-        let next = if voice == Voice::ByTarget { path.next() } else { 0 };
-        let lines = self.cache.lines(path, next, Scope::new(view, context), render);
-        if plan.lists_lines {
-            self.pen.put_listed(self.cache.bodies(lines.clone()), self.cache.shapes(lines));
-        } else {
-            self.pen.put_bodies(self.cache.bodies(lines));
-        }
+        self.cache.add(*path, next, scope, |range| has_lines(plan, range), render)
     }
 
     fn list_branches(&mut self, path: Path<'_>) {
@@ -232,6 +252,10 @@ impl Consumer for Printer<'_> {
         let may_skip = !copies || self.may_copy;
         let total = paths.clone().map(|path| u64::from(path.instructions())).sum();
         let skips_all = may_skip && !self.sampler.has_meters() && self.sampler.try_skip(total);
+        let scope = Scope::new(self.pen.view(), self.context_flags());
+        if skips_all && copies && !self.lists_branches {
+            return self.copy_all(paths, scope);
+        }
         for path in paths {
             if skips_all && self.voices.get(path.id().index()) == Some(&Some(Voice::Silent)) {
                 self.pen.instructions += u64::from(path.instructions());
@@ -242,7 +266,7 @@ impl Consumer for Printer<'_> {
             let count = path.instructions().into();
             if skips_all || ((is_silent || may_skip) && self.sampler.try_skip(count)) {
                 if !is_silent && copies {
-                    self.copy(path, voice);
+                    self.copy(path, voice, scope);
                 }
                 if self.lists_branches {
                     self.list_branches(path);
@@ -281,6 +305,13 @@ impl Consumer for Printer<'_> {
     fn release(&mut self, _code: Code<'_>) {
         (self.cache, self.voices) = Default::default();
     }
+}
+
+/// Whether the range can have a line each time that it runs.
+fn has_lines(plan: &Plan<'_>, range: Range<'_>) -> bool {
+    let taken = range.branch().filter(|branch| branch.taken);
+    plan.rate == Rate::Instructions(1)
+        || taken.is_some_and(|it| plan.options.itrace.shows_branch(Flags::of(&it, range.mode())))
 }
 
 /// What the line of each instruction says, and whether it has a line as a branch too.
