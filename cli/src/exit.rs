@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::mem::ManuallyDrop;
 use std::process::ExitCode;
 
 use auxtrace_analysis::escape;
@@ -36,6 +37,11 @@ pub fn note(message: impl Display) {
 
 pub fn complain(message: impl Display) {
     say("error", message);
+}
+
+/// For a large result that is used until the process ends: freeing it piece by piece takes a while.
+pub fn keep_to_the_end<T>(result: T) -> ManuallyDrop<T> {
+    ManuallyDrop::new(result)
 }
 
 pub fn status(result: anyhow::Result<Outcome>) -> ExitCode {

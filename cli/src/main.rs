@@ -12,7 +12,7 @@ mod usage;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::exit::{Outcome, warn};
 use crate::reading::Reading;
@@ -26,8 +26,9 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let words = attached::with_equals(&Cli::command(), std::env::args_os().collect());
-    match Cli::try_parse_from(words) {
+    let parser = Cli::command();
+    let words = attached::with_equals(&parser, std::env::args_os().collect());
+    match parser.try_get_matches_from(words).and_then(|found| Cli::from_arg_matches(&found)) {
         Ok(cli) => exit::status(cli.command.run()),
         Err(error) => usage::explain(&error),
     }

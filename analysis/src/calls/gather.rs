@@ -27,14 +27,14 @@ pub(super) fn calls(
         segment: 0,
     };
     let (workers, mut all, problems) = stacks::run(decoder, functions, new, new());
-    for worker in &workers {
-        all.steps.merge(&worker.steps);
-        for (id, tally) in worker.tallies() {
+    for worker in workers {
+        all.steps.merge(worker.steps);
+        for (id, tally) in tallies(worker.slots) {
             all.slot(id).tally.merge(tally);
         }
     }
     Gathered {
-        tallies: all.tallies().map(|(id, tally)| (id, tally.clone())).collect(),
+        tallies: tallies(all.slots).collect(),
         ranked: all.rankings.iter_mut().map(Ranking::take).collect(),
         steps: all.steps,
         problems,
@@ -44,6 +44,11 @@ pub(super) fn calls(
 struct Slot {
     is_wanted: bool,
     tally: Tally,
+}
+
+fn tallies(slots: Vec<Slot>) -> impl Iterator<Item = (FunctionId, Tally)> {
+    let all = slots.into_iter().zip(0..).map(|(slot, id)| (FunctionId(id), slot.tally));
+    all.filter(|(_, tally)| tally.cut > 0 || tally.instructions.max().is_some())
 }
 
 struct Meter<'a> {
@@ -71,11 +76,6 @@ impl Meter<'_> {
         for id in (self.slots.len() as u32..=last.0).map(FunctionId) {
             self.slots.push(Slot { is_wanted: (self.is_wanted)(id), tally: Tally::default() });
         }
-    }
-
-    fn tallies(&self) -> impl Iterator<Item = (FunctionId, &Tally)> {
-        let all = self.slots.iter().zip(0..).map(|(slot, id)| (FunctionId(id), &slot.tally));
-        all.filter(|(_, tally)| tally.cut > 0 || tally.instructions.max().is_some())
     }
 
     /// `start` is where the frame was entered. The frame's own leaves out what other stacks ran.

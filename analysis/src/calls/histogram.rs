@@ -29,35 +29,39 @@ fn middle_of(bucket: usize) -> u64 {
 impl Histogram {
     #[inline]
     pub fn record(&mut self, value: u64) {
-        self.add(bucket_of(value), 1);
+        let bucket = bucket_of(value);
+        match self.counts.get_mut(bucket.wrapping_sub(self.first)) {
+            Some(count) => *count += 1,
+            None => self.widen(bucket, 1)[0] = 1,
+        }
         self.max = self.max.max(value);
         self.total = self.total.saturating_add(value);
     }
 
-    pub fn merge(&mut self, other: &Self) {
-        (other.first..).zip(&other.counts).for_each(|(bucket, &count)| self.add(bucket, count));
+    pub fn merge(&mut self, mut other: Self) {
+        if self.counts.len() < other.counts.len() {
+            std::mem::swap(self, &mut other);
+        }
+        if !other.counts.is_empty() {
+            let counts = self.widen(other.first, other.counts.len());
+            counts.iter_mut().zip(&other.counts).for_each(|(count, more)| *count += more);
+        }
         self.max = self.max.max(other.max);
         self.total = self.total.saturating_add(other.total);
     }
 
-    #[inline]
-    fn add(&mut self, bucket: usize, count: u64) {
-        match self.counts.get_mut(bucket.wrapping_sub(self.first)) {
-            Some(slot) => *slot += count,
-            None => self.widen(bucket, count),
-        }
-    }
-
+    /// The counts of `len` buckets from `first` on, which it stores from now on.
     #[cold]
-    fn widen(&mut self, bucket: usize, count: u64) {
+    fn widen(&mut self, first: usize, len: usize) -> &mut [u64] {
         if self.counts.is_empty() {
-            self.first = bucket;
+            self.first = first;
         }
-        let before = self.first.saturating_sub(bucket);
+        let before = self.first.saturating_sub(first);
         self.counts.splice(..0, std::iter::repeat_n(0, before));
         self.first -= before;
-        self.counts.resize(self.counts.len().max(bucket - self.first + 1), 0);
-        self.counts[bucket - self.first] = count;
+        let start = first - self.first;
+        self.counts.resize(self.counts.len().max(start + len), 0);
+        &mut self.counts[start..start + len]
     }
 
     pub fn count(&self) -> u64 {
@@ -160,7 +164,7 @@ mod tests {
         #[test]
         fn merging_equals_recording_all(first in values(), second in values()) {
             let mut merged = of(&first);
-            merged.merge(&of(&second));
+            merged.merge(of(&second));
             prop_assert_eq!(merged, of(&[second, first].concat()));
         }
     }

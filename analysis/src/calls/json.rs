@@ -3,88 +3,73 @@
 use std::io::{self, Write};
 
 use auxtrace_decode::TimeBase;
+use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
 
 use super::explain::{Cost, Explanation, Finding};
 use super::ranking::Call;
 use super::tally::Tally;
 use super::{Calls, Subject};
-use crate::json;
+use crate::json::{self, Object, Streamed};
 use crate::stacks::FunctionId;
 use crate::text::escape;
 
 impl Calls {
     /// Writes one JSON object, with the first `limit` functions.
     pub fn write_json(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
-        let rows = self.rows.iter().take(limit).map(|(id, tally)| self.row_json(*id, tally));
-        let mut all = json!({
-            "version": json::VERSION,
-            "unit": self.clock.map_or("instructions", |clock| json::time_unit(clock.base)),
-        });
-        json::mark_emulated(&mut all, self.is_emulated);
-        self.set_time(&mut all, "resolution", self.resolution());
-        all["functions"] = rows.collect();
-        if self.options.slowest > 0 {
-            all["slowest"] = self.slowest.iter().map(|call| self.call_json(call)).collect();
-        }
-        if !self.triggers.is_empty() {
-            all["triggers"] = self.triggers_json();
-        }
-        if self.options.explain {
-            all["explain"] = self.explanation.as_ref().map(|it| self.explanation_json(it)).into();
-        }
-        json::write(out, &all)
+        json::write(out, &Limited { calls: self, limit })
     }
 
-    fn set_time(&self, object: &mut Value, stem: &str, time: Option<u64>) {
+    fn set_time(&self, object: &mut Object, stem: &str, time: Option<u64>) {
         let base = self.clock.map(|clock| clock.base);
-        object[format!("{stem}_ns")] = time.filter(|_| base == Some(TimeBase::Nanoseconds)).into();
+        object.set([stem, "_ns"].concat(), time.filter(|_| base == Some(TimeBase::Nanoseconds)));
         if base.is_some_and(|base| base != TimeBase::Nanoseconds) {
-            object[format!("{stem}_ticks")] = time.into();
+            object.set([stem, "_ticks"].concat(), time);
         }
     }
 
-    fn row_json(&self, id: FunctionId, tally: &Tally) -> Value {
-        let mut row = json!({
-            "name": escape(self.name(id).as_bytes()),
-            "image": escape(self.functions[id.index()].image_name().as_bytes()),
-            "calls": tally.calls(),
-            "cut": tally.cut,
-        });
-        for (stem, time) in tally.time.figures() {
+    fn named(&self, id: FunctionId) -> Object {
+        let mut object = Object::new();
+        object.set("name", escape(self.name(id).as_bytes()));
+        object.set("image", escape(self.functions[id.index()].image_name().as_bytes()));
+        object
+    }
+
+    fn row_json(&self, id: FunctionId, tally: &Tally) -> Object {
+        let (mut row, times) = (self.named(id), tally.time.figures());
+        row.set("calls", tally.calls());
+        row.set("cut", tally.cut);
+        for (stem, time) in times {
             self.set_time(&mut row, stem, time);
         }
         for (stem, count) in tally.instructions.figures() {
-            row[format!("{stem}_instructions")] = count.into();
+            row.set([stem, "_instructions"].concat(), count);
         }
-        let below = tally.time.figures().into_iter().filter(|&(_, time)| self.is_too_short(time));
-        row["below_resolution"] = below.map(|(stem, _)| stem).collect();
+        let below = times.into_iter().filter(|&(_, time)| self.is_too_short(time));
+        row.set("below_resolution", below.map(|(stem, _)| stem).collect::<Value>());
         if self.options.subject != Subject::Everything {
             let octaves = self.lengths(tally).octaves().into_iter();
-            row["histogram"] =
-                octaves.map(|(from, calls)| json!({"from": from, "calls": calls})).collect();
+            let octaves = octaves.map(|(from, calls)| json!({"from": from, "calls": calls}));
+            row.set("histogram", octaves.collect::<Value>());
         }
         row
     }
 
-    fn call_json(&self, call: &Call) -> Value {
-        let mut entry = json!({
-            "name": escape(self.name(call.function).as_bytes()),
-            "image": escape(self.functions[call.function.index()].image_name().as_bytes()),
-            "tid": call.tid(),
-            "instructions": call.length.instructions,
-            "time": self.clock.and(call.time_range()),
-        });
+    fn call_json(&self, call: &Call) -> Object {
+        let mut entry = self.named(call.function);
+        entry.set("tid", call.tid());
+        entry.set("instructions", call.length.instructions);
+        entry.set("time", self.clock.and(call.time_range()));
         let is_timed = call.start.time != 0;
         self.set_time(&mut entry, "start", is_timed.then_some(call.start.time));
         self.set_time(&mut entry, "duration", is_timed.then_some(call.length.time));
-        entry["below_resolution"] = self.is_too_short(is_timed.then_some(call.length.time)).into();
+        entry.set("below_resolution", self.is_too_short(is_timed.then_some(call.length.time)));
         entry
     }
 
     fn explanation_json(&self, it: &Explanation) -> Value {
         let side = |nth: usize| {
-            let mut call = self.call_json(&it.calls[nth]);
+            let mut call = Value::from(self.call_json(&it.calls[nth]));
             call["core_to_bus_ratio"] = it.ratios[nth].into();
             call["cpu_taken_by"] = super::takers::json(&it.takers[nth]);
             let causes = it.causes.iter();
@@ -115,8 +100,44 @@ impl Calls {
     }
 
     fn cost_json(&self, cost: Cost) -> Value {
-        let mut entry = json!({"count": cost.count, "instructions": cost.instructions});
+        let mut entry = Object::new();
+        entry.set("count", cost.count);
+        entry.set("instructions", cost.instructions);
         self.set_time(&mut entry, "duration", Some(cost.time));
-        entry
+        entry.into()
+    }
+}
+
+struct Limited<'a> {
+    calls: &'a Calls,
+    limit: usize,
+}
+
+impl Serialize for Limited<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { calls, limit } = *self;
+        let mut all = serializer.serialize_map(None)?;
+        let unit = calls.clock.map_or("instructions", |clock| json::time_unit(clock.base));
+        let mut head = json!({"version": json::VERSION, "unit": unit});
+        json::mark_emulated(&mut head, calls.is_emulated);
+        let mut clock = Object::new();
+        calls.set_time(&mut clock, "resolution", calls.resolution());
+        for (key, value) in [head, clock.into()].iter().filter_map(Value::as_object).flatten() {
+            all.serialize_entry(key, value)?;
+        }
+        let rows = || calls.rows.iter().take(limit).map(|(id, tally)| calls.row_json(*id, tally));
+        all.serialize_entry("functions", &Streamed(rows))?;
+        if calls.options.slowest > 0 {
+            let slowest = || calls.slowest.iter().map(|call| calls.call_json(call));
+            all.serialize_entry("slowest", &Streamed(slowest))?;
+        }
+        if !calls.triggers.is_empty() {
+            all.serialize_entry("triggers", &calls.triggers_json())?;
+        }
+        if calls.options.explain {
+            let explanation = calls.explanation.as_ref().map(|it| calls.explanation_json(it));
+            all.serialize_entry("explain", &explanation)?;
+        }
+        all.end()
     }
 }

@@ -35,8 +35,8 @@ pub(super) fn spans(
         }
     }
     let mut steps = Histogram::default();
-    for spotter in &spotters {
-        steps.merge(&spotter.steps);
+    for spotter in spotters {
+        steps.merge(spotter.steps);
     }
     pairer.tally.cut += pairer.open.len() as u64;
     let ranked = pairer.rankings.iter_mut().map(Ranking::take).collect();

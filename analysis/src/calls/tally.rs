@@ -24,9 +24,9 @@ impl Tally {
         self.instructions.record(length.instructions);
     }
 
-    pub fn merge(&mut self, other: &Self) {
-        self.time.merge(&other.time);
-        self.instructions.merge(&other.instructions);
+    pub fn merge(&mut self, other: Self) {
+        self.time.merge(other.time);
+        self.instructions.merge(other.instructions);
         self.cut += other.cut;
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::graph::Branch;
 use super::table::plain;
 use super::{Amount, Key, Owner, Report, Row, SortKey, Totals, View};
-use crate::json;
+use crate::json::{self, Object, Streamed};
 use crate::text::escape;
 
 impl Totals {
@@ -36,56 +36,54 @@ impl Report {
         json::write(out, &Limited { report: self, limit })
     }
 
-    fn row_json(&self, row: &Row) -> Value {
+    fn row_json(&self, row: &Row) -> Object {
         let Key { function, image, is_inlined, file, line, owner, .. } = &row.key;
-        let mut object = json!({
-            "name": function.as_deref().map(plain),
-            "image": image.as_deref().map(plain),
-        });
+        let mut object = Object::new();
+        object.set("name", function.as_deref().map(plain));
+        object.set("image", image.as_deref().map(plain));
         if self.options.view == View::Inlined {
-            object["inlined"] = json!(is_inlined);
+            object.set("inlined", *is_inlined);
         }
         if self.options.sort.iter().any(|key| key.is_source()) {
-            object["file"] = json!(file.as_deref().map(plain));
+            object.set("file", file.as_deref().map(plain));
         }
         if self.options.sorts_by(SortKey::Line) {
-            object["line"] = json!(line);
+            object.set("line", *line);
         }
         self.add_owner(&mut object, owner);
         self.add_numbers(&mut object, row.own, row.total, row.calls);
         object
     }
 
-    fn branch_json(&self, owner: &Owner, branch: &Branch) -> Value {
-        let mut object = json!({
-            "depth": branch.depth,
-            "name": plain(&branch.name),
-            "image": (!branch.image.is_empty()).then(|| plain(&branch.image)),
-            "inferred": branch.is_inferred,
-        });
+    fn branch_json(&self, owner: &Owner, branch: &Branch) -> Object {
+        let mut object = Object::new();
+        object.set("depth", branch.depth);
+        object.set("name", plain(&branch.name));
+        object.set("image", (!branch.image.is_empty()).then(|| plain(&branch.image)));
+        object.set("inferred", branch.is_inferred);
         self.add_owner(&mut object, owner);
         self.add_numbers(&mut object, branch.own, Some(branch.total), branch.calls);
         object
     }
 
-    fn add_owner(&self, object: &mut Value, owner: &Owner) {
+    fn add_owner(&self, object: &mut Object, owner: &Owner) {
         for key in &self.options.sort {
             match key {
-                SortKey::Comm => object["comm"] = json!(owner.comm.as_deref().map(escape)),
-                SortKey::Process => object["pid"] = json!(owner.pid),
-                SortKey::Thread => object["tid"] = json!(owner.tid),
+                SortKey::Comm => object.set("comm", owner.comm.as_deref().map(escape)),
+                SortKey::Process => object.set("pid", owner.pid),
+                SortKey::Thread => object.set("tid", owner.tid),
                 _ => {}
             }
         }
     }
 
-    fn add_numbers(&self, object: &mut Value, own: Amount, total: Option<Amount>, calls: u64) {
-        object["instructions"] = json!(own.instructions);
-        object["time"] = json!(self.totals.time(own.time));
-        object["calls"] = json!(calls);
+    fn add_numbers(&self, object: &mut Object, own: Amount, total: Option<Amount>, calls: u64) {
+        object.set("instructions", own.instructions);
+        object.set("time", self.totals.time(own.time));
+        object.set("calls", calls);
         if let Some(total) = total {
-            object["total_instructions"] = json!(total.instructions);
-            object["total_time"] = json!(self.totals.time(total.time));
+            object.set("total_instructions", total.instructions);
+            object.set("total_time", self.totals.time(total.time));
         }
     }
 }
@@ -113,14 +111,5 @@ impl Serialize for Limited<'_> {
             object.serialize_entry("call_graph", &Streamed(branches))?;
         }
         object.end()
-    }
-}
-
-/// A list whose items are made as they are written: a tree may have millions.
-struct Streamed<F>(F);
-
-impl<F: Fn() -> Items, Items: Iterator<Item = Value>> Serialize for Streamed<F> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0())
     }
 }

@@ -4,6 +4,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 
 use auxtrace_analysis::calls::{Calls, Mark, Options, Subject};
 
+use crate::exit::keep_to_the_end;
 use crate::{Outcome, Reading, warn};
 
 /// How many functions a terminal is shown, so that the costliest stay in sight.
@@ -53,7 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     }
     options.slowest = args.slowest.unwrap_or(0);
     options.explain = args.explain;
-    let calls = Calls::new(&session.decoder(), &options)?;
+    let calls = keep_to_the_end(Calls::new(&session.decoder(), &options)?);
 
     let is_brief = !args.json && io::stdout().is_terminal();
     let limit = args.limit.unwrap_or(if is_brief { SCREENFUL } else { usize::MAX });

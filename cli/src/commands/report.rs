@@ -5,6 +5,7 @@ use std::num::NonZero;
 
 use auxtrace_analysis::report::{Annotation, Options, Report, SortKey, View};
 
+use crate::exit::keep_to_the_end;
 use crate::reading::Session;
 use crate::{Outcome, Reading, warn};
 
@@ -132,7 +133,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 }
 
 fn rank(args: &Args, session: &Session, options: &Options) -> anyhow::Result<Outcome> {
-    let report = Report::new(&session.decoder(), options);
+    let report = keep_to_the_end(Report::new(&session.decoder(), options));
     let most = if args.is_brief() && !args.call_graph { SCREENFUL } else { usize::MAX };
     let limit = args.limit.unwrap_or(most);
     let mut out = BufWriter::new(io::stdout().lock());

@@ -5,7 +5,8 @@
 //!   handed on | finished or being worked on | may be claimed | must wait
 //! ```
 //! The job that is to be joined next is always inside the window, so waiting cannot deadlock, and
-//! the results that are held never number more than the window.
+//! the results that are held never number more than the window. Waking a thread costs about as much
+//! as joining a small job, so the joining thread sleeps until half a window is ready.
 
 use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -26,6 +27,9 @@ struct Progress<T> {
     claimed: usize,
     joined: usize,
     finished: BTreeMap<usize, T>,
+    /// Workers that wait for room.
+    idle: usize,
+    is_join_asleep: bool,
     stopped: bool,
 }
 
@@ -44,8 +48,10 @@ impl<T> Queue<T> {
 
     fn claim(&self) -> Option<usize> {
         let full = |at: &mut Progress<T>| !at.stopped && at.claimed >= at.joined + self.window;
-        let mut at =
-            self.room.wait_while(self.lock(), full).unwrap_or_else(PoisonError::into_inner);
+        let mut at = self.lock();
+        at.idle += 1;
+        let mut at = self.room.wait_while(at, full).unwrap_or_else(PoisonError::into_inner);
+        at.idle -= 1;
         at.claimed += 1;
         (!at.stopped && at.claimed <= self.jobs).then(|| at.claimed - 1)
     }
@@ -53,19 +59,27 @@ impl<T> Queue<T> {
     fn deliver(&self, job: usize, output: T) {
         let mut at = self.lock();
         at.finished.insert(job, output);
-        if job == at.joined {
+        let is_worth_it = at.finished.len() >= (self.window / 2).min(self.jobs - at.joined);
+        if at.is_join_asleep && is_worth_it && at.finished.contains_key(&at.joined) {
+            at.is_join_asleep = false;
+            drop(at);
             self.result.notify_one();
         }
     }
 
     /// The next result in order, unless a worker has panicked.
     fn take(&self) -> Option<T> {
-        let pending = |at: &mut Progress<T>| !at.stopped && !at.finished.contains_key(&at.joined);
+        let pending = |at: &mut Progress<T>| {
+            at.is_join_asleep = !at.stopped && !at.finished.contains_key(&at.joined);
+            at.is_join_asleep
+        };
         let mut at =
             self.result.wait_while(self.lock(), pending).unwrap_or_else(PoisonError::into_inner);
         let job = at.joined;
         at.joined += 1;
-        self.room.notify_one();
+        if at.idle > 0 {
+            self.room.notify_one();
+        }
         at.finished.remove(&job)
     }
 
@@ -102,7 +116,14 @@ pub(crate) fn run<W: Worker, E>(
         (0..jobs).try_for_each(|job| join(job, worker.work(job)))?;
         return Ok(vec![worker.finish()]);
     };
-    let progress = Progress { claimed: 0, joined: 0, finished: BTreeMap::new(), stopped: false };
+    let progress = Progress {
+        claimed: 0,
+        joined: 0,
+        finished: BTreeMap::new(),
+        idle: 0,
+        is_join_asleep: false,
+        stopped: false,
+    };
     let queue = Queue {
         jobs,
         window: threads * WINDOW_PER_WORKER,
