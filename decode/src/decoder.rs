@@ -7,6 +7,7 @@ use crate::engine::plan::{self, Task};
 use crate::engine::schedule::{self, Worker};
 use crate::flow::{Chunk, Consumer};
 use crate::selection::Selection;
+use crate::shard::Shard;
 use crate::trace::Trace;
 
 const DEFAULT_CHUNK_BYTES: usize = 128 << 10;
@@ -33,6 +34,7 @@ pub struct Decoder<'a> {
     jobs: Option<usize>,
     pub(crate) selection: Selection,
     pub(crate) selects_by_time: bool,
+    pub(crate) shard: Shard,
     pub(crate) chunk_bytes: usize,
     pub(crate) cache_bytes: usize,
     pub(crate) detail: Detail,
@@ -48,6 +50,7 @@ impl<'a> Decoder<'a> {
             jobs: None,
             selection: Selection::default(),
             selects_by_time: false,
+            shard: Shard::WHOLE,
             chunk_bytes: DEFAULT_CHUNK_BYTES,
             cache_bytes: DEFAULT_CACHE_BYTES,
             detail: Detail::default(),
@@ -72,6 +75,12 @@ impl<'a> Decoder<'a> {
     pub fn selection(self, selection: Selection) -> Self {
         let selects_by_time = selection.limits_time();
         Self { selection, selects_by_time, ..self }
+    }
+
+    /// Decodes only this shard of what is selected. Its chunks are numbered from 0.
+    #[must_use]
+    pub fn shard(self, shard: Shard) -> Self {
+        Self { shard, ..self }
     }
 
     /// Cuts chunks at the first synchronisation point after each multiple of `bytes`. Smaller

@@ -55,6 +55,7 @@ mod prefetch;
 mod pt;
 pub mod rewrite;
 mod selection;
+mod shard;
 mod sideband;
 pub mod stitch;
 mod stream;
@@ -73,6 +74,7 @@ pub use input::{
 };
 pub use pt::config::{CpuModel, ParseCpuModelError};
 pub use selection::{Selection, TimeRangeError, TimeRanges};
+pub use shard::{ParseShardError, Shard};
 pub use sideband::{Scene, Sideband};
 pub use stream::Stream;
 pub use trace::{InputKind, Losses, Recording, TimeBase, Trace};

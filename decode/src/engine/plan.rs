@@ -58,6 +58,12 @@ pub(crate) fn tasks(settings: &Decoder<'_>) -> Vec<Task> {
         })
         .collect();
     tasks.sort_by_key(|task| task.chunk.start_time);
+    let total = tasks.iter().map(|task| task.chunk.bytes).sum();
+    let mut before = 0;
+    tasks.retain(|task| {
+        before += task.chunk.bytes;
+        settings.shard.holds(before - task.chunk.bytes, total)
+    });
     let mut horizon = u64::MAX;
     for (index, task) in tasks.iter_mut().enumerate().rev() {
         (task.chunk.index, task.chunk.horizon) = (index, horizon);
