@@ -4,31 +4,18 @@
 import json
 import re
 import struct
-from collections.abc import Iterator
 
 from model import BenchError
+from recordings import AUXTRACE, FIRST_TOOL_RECORD, MMAP2, around, records
 from run import describe_machine
 from stitching import Bench, run_script
 from tables import print_table
 
 PROCESSES = 1000
 FIRST_PID = 100_000
-MMAP2, AUXTRACE = 10, 71
-FIRST_TOOL_RECORD = 64
-AUXTRACE_INDEX = 1 << 18
 UNUSED = b"/unused.so"
 OURS = "./auxtrace report -j 1 many.data"
 PERF = "perf script --itrace=e -i many.data"
-
-
-def records(data: bytes) -> Iterator[tuple[int, bytes, bytes]]:
-    """Each record's type, its bytes, and the trace that follows it."""
-    at = 0
-    while at < len(data):
-        kind, _, size = struct.unpack_from("<IHH", data, at)
-        trace = struct.unpack_from("<Q", data, at + 8)[0] if kind == AUXTRACE else 0
-        yield kind, data[at : at + size], data[at + size : at + size + trace]
-        at += size + trace
 
 
 def unused_mapping(mmap: bytes) -> bytes:
@@ -38,9 +25,9 @@ def unused_mapping(mmap: bytes) -> bytes:
     return mmap[:16] + struct.pack("<Q", 1 << 44) + mmap[24 : path.start] + name + mmap[path.stop :]
 
 
-def multiply(data: bytes) -> bytes:
+def multiply(file: bytes) -> bytes:
     """The records of one process, repeated under other process ids."""
-    original = list(records(data))
+    original = list(records(file))
     mmap = max((record for kind, record, _ in original if kind == MMAP2), key=len)
     own = [entry for entry in original if entry[0] < FIRST_TOOL_RECORD or entry[0] == AUXTRACE]
     out = [entry[1] for entry in original if entry not in own and len(entry[1]) > 8]
@@ -55,19 +42,9 @@ def multiply(data: bytes) -> bytes:
 
 
 def crowd(file: bytes) -> bytes:
-    """A perf.data with its data multiplied, and without the index that this outdates."""
-    start, size = struct.unpack_from("<QQ", file, 40)
-    (features,) = struct.unpack_from("<Q", file, 72)
-    data, head, tail = multiply(file[start : start + size]), bytearray(file[:start]), start + size
-    bits = [1 << bit for bit in range(64) if features >> bit & 1]
-    table = b""
-    for index, bit in enumerate(bits):
-        offset, length = struct.unpack_from("<QQ", file, tail + 16 * index)
-        if bit != AUXTRACE_INDEX:
-            table += struct.pack("<QQ", offset + len(data) - size, length)
-    struct.pack_into("<Q", head, 48, len(data))
-    struct.pack_into("<Q", head, 72, features & ~AUXTRACE_INDEX)
-    return bytes(head) + data + table.ljust(16 * len(bits), b"\0") + file[tail + 16 * len(bits) :]
+    data = multiply(file)
+    head, tail = around(file, len(data))
+    return head + data + tail
 
 
 def opens(bench: Bench, command: str) -> list[str]:
