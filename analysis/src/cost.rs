@@ -1,9 +1,11 @@
 //! Instructions, and the time that is shared among them.
 
+use serde::{Deserialize, Serialize};
+
 /// What one instruction cost over all its runs, or the sum of that over many.
 ///
 /// The arithmetic is exact, so no sum depends on how instructions were grouped.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Cost {
     /// Runs while the clock has not yet stepped, whose time is still unknown.
     pub open: u64,

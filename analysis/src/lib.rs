@@ -20,6 +20,7 @@ pub mod dump;
 pub mod export;
 pub mod inject;
 mod json;
+pub mod parts;
 mod problems;
 pub mod report;
 pub mod script;

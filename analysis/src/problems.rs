@@ -1,18 +1,19 @@
 //! What could not be decoded, and what to do about it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 use std::fmt::Write;
 
-use auxtrace_decode::Trace;
 use auxtrace_decode::flow::{DecodeError, ErrorCause, Event, GapCause};
 use auxtrace_decode::packets::{Entry, Item};
 use auxtrace_decode::vm::Guests;
+use auxtrace_decode::{TimeBase, Trace};
+use serde::{Deserialize, Serialize};
 
 use crate::text::{counted, elapsed, escape};
 use crate::vm_time::vcpu_name;
 
 /// How often something happened, and where first.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Tally {
     count: u64,
     stream: usize,
@@ -32,20 +33,79 @@ impl Tally {
         (self.count, self.time) = (count, time);
     }
 
-    fn describe(&self, noun: &str, trace: &Trace) -> String {
+    fn describe(&self, noun: &str, base: Option<TimeBase>, names_stream: bool) -> String {
         let which = if self.count == 1 { "" } else { ", the first" };
         let mut text = counted(self.count, noun).to_string();
-        if self.time > 0 {
-            let _ = write!(text, " lasting {}", elapsed(self.time, trace.time_base()));
+        if let Some(base) = base.filter(|_| self.time > 0) {
+            let _ = write!(text, " lasting {}", elapsed(self.time, base));
         }
         let _ = write!(text, "{which} at offset {:#x}", self.offset);
-        if trace.streams().len() > 1 {
+        if names_stream {
             let _ = write!(text, " of stream {}", self.stream);
         }
         if let Some(ip) = self.ip {
             let _ = write!(text, " (address {ip:#x})");
         }
         text
+    }
+}
+
+/// [`Problems`] in words, which need no trace.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Explained {
+    /// By the cause's name and the image's.
+    errors: BTreeMap<(String, String), (String, Tally)>,
+    /// By the cause's place in its list.
+    gaps: BTreeMap<u8, (String, Tally)>,
+    mistimed_guests: Vec<String>,
+    may_be_errata: bool,
+    has_several_streams: bool,
+    #[serde(with = "crate::parts::time_base")]
+    time_base: Option<TimeBase>,
+}
+
+impl Explained {
+    /// Adds those of another shard of the same trace.
+    pub fn merge(&mut self, other: Self) {
+        other.errors.into_iter().for_each(|(key, found)| add(&mut self.errors, key, found));
+        other.gaps.into_iter().for_each(|(key, found)| add(&mut self.gaps, key, found));
+        // A shard that meets no guest does not look for any.
+        if self.mistimed_guests.is_empty() {
+            self.mistimed_guests = other.mistimed_guests;
+        }
+        self.may_be_errata |= other.may_be_errata;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.errors.is_empty() && self.gaps.is_empty()
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        let line = |noun, (remedy, tally): &(String, Tally)| {
+            format!("{}: {remedy}", tally.describe(noun, self.time_base, self.has_several_streams))
+        };
+        let hint = "the processor is unknown, so its errata were not worked around; \
+                    name it with --cpu-model FAMILY/MODEL/STEPPING";
+        (self.errors.values().map(|found| line("decode error", found)))
+            .chain(self.gaps.values().map(|found| line("gap", found)))
+            .chain(self.mistimed_guests.iter().cloned())
+            .chain(self.may_be_errata.then(|| hint.to_owned()))
+            .collect()
+    }
+}
+
+/// Keeps the cause of the first: two builds of a file share a name, and which one is described
+/// must not be chance.
+fn add<K: Ord, C>(all: &mut BTreeMap<K, (C, Tally)>, key: K, (cause, tally): (C, Tally)) {
+    match all.entry(key) {
+        btree_map::Entry::Vacant(place) => drop(place.insert((cause, tally))),
+        btree_map::Entry::Occupied(place) => {
+            let (kept, known) = place.into_mut();
+            if (tally.stream, tally.offset) < (known.stream, known.offset) {
+                *kept = cause;
+            }
+            known.add(tally);
+        }
     }
 }
 
@@ -81,6 +141,16 @@ impl Problems {
         other.gaps.iter().for_each(|(cause, tally)| self.add_gap(*cause, *tally));
     }
 
+    /// Gives each stream the number that it has in a later instalment.
+    pub(crate) fn renumber_streams(&mut self, place: impl Fn(usize) -> usize) {
+        for (_, tally) in self.errors.values_mut() {
+            tally.stream = place(tally.stream);
+        }
+        for tally in self.gaps.values_mut() {
+            tally.stream = place(tally.stream);
+        }
+    }
+
     /// Whether there was neither an error nor a gap, other than time that was switched off.
     pub fn is_empty(&self) -> bool {
         self.errors.is_empty() && self.unwanted_gaps().next().is_none()
@@ -88,12 +158,15 @@ impl Problems {
 
     /// One printable line for each cause and each missing file, with its count and its remedy.
     pub fn summary(&self, trace: &Trace) -> Vec<String> {
-        let errors = self.errors.values().map(|(cause, tally)| {
-            format!("{}: {}", tally.describe("decode error", trace), explain_error(cause, trace))
+        self.explained(trace).lines()
+    }
+
+    pub(crate) fn explained(&self, trace: &Trace) -> Explained {
+        let errors = self.errors.iter().map(|((name, image), (cause, tally))| {
+            (((*name).to_owned(), image.clone()), (explain_error(cause, trace), *tally))
         });
-        let gaps = self.unwanted_gaps().map(|(cause, tally)| {
-            format!("{}: {}", tally.describe("gap", trace), gap_remedy(*cause, trace))
-        });
+        let gaps = (self.unwanted_gaps())
+            .map(|(&cause, &tally)| (cause as u8, (gap_remedy(cause, trace).to_owned(), tally)));
         let lacks_code = |cause: &ErrorCause| match cause {
             ErrorCause::Unmapped => !trace.sideband().has_mappings(),
             _ => matches!(cause, ErrorCause::MissingCode(_) | ErrorCause::NoGuestCode),
@@ -101,13 +174,14 @@ impl Problems {
         let may_be_errata = trace.cpu_model().is_none()
             && !trace.is_coresight()
             && self.errors.values().any(|(cause, _)| !lacks_code(cause));
-        let hint = "the processor is unknown, so its errata were not worked around; \
-                    name it with --cpu-model FAMILY/MODEL/STEPPING";
-        errors
-            .chain(gaps)
-            .chain(mistimed_guests(trace))
-            .chain(may_be_errata.then(|| hint.to_owned()))
-            .collect()
+        Explained {
+            errors: errors.collect(),
+            gaps: gaps.collect(),
+            mistimed_guests: mistimed_guests(trace).collect(),
+            may_be_errata,
+            has_several_streams: trace.streams().len() > 1,
+            time_base: Some(trace.time_base()),
+        }
     }
 
     /// Counts `entry` if it is a bad packet or a gap.
@@ -141,16 +215,7 @@ impl Problems {
             ErrorCause::MissingCode(image) => image.name().to_owned(),
             _ => String::new(),
         };
-        self.errors
-            .entry((cause.name(), image))
-            .and_modify(|(kept, known)| {
-                // Two builds of a file share a name; which one is described must not be chance.
-                if (tally.stream, tally.offset) < (known.stream, known.offset) {
-                    kept.clone_from(cause);
-                }
-                known.add(tally);
-            })
-            .or_insert_with(|| (cause.clone(), tally));
+        add(&mut self.errors, (cause.name(), image), (cause.clone(), tally));
     }
 
     fn add_gap(&mut self, cause: GapCause, tally: Tally) {

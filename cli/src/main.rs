@@ -7,7 +7,10 @@ mod machines;
 #[cfg(target_os = "linux")]
 mod memory;
 mod output;
+mod progress;
 mod reading;
+mod signals;
+mod sharding;
 mod usage;
 
 use std::process::ExitCode;

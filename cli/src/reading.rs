@@ -1,5 +1,7 @@
 //! The arguments that every reading command takes.
 
+mod live;
+
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
@@ -13,9 +15,10 @@ use auxtrace_decode::{
     OpenProblem, RawFile, Selection, Stores, TimeRanges, Trace, WarningKind,
 };
 
+pub use self::live::Piped;
 use crate::exit::note;
 use crate::machines::Machines;
-use crate::{Outcome, output, warn};
+use crate::{Outcome, output, progress, warn};
 
 const CODE: &str = "Finding code";
 const RAW: &str = "Describing a raw trace, as to ptxed";
@@ -195,14 +198,8 @@ impl Reading {
     /// Opens the inputs as one trace or, if they are unrelated, one after another.
     pub fn open_each(&self, mut visit: impl FnMut(&Session)) -> anyhow::Result<()> {
         let paths = self.paths()?;
-        let are_unrelated = |error: &anyhow::Error| {
-            let problem = error.downcast_ref::<OpenError>().map(|error| &error.problem);
-            // Standard input cannot be read again.
-            matches!(problem, Some(OpenProblem::Incompatible { .. }))
-                && !paths.contains(&"-".into())
-        };
         match self.open_together(paths.clone(), false) {
-            Err(error) if are_unrelated(&error) => {
+            Err(error) if self.are_unrelated(&error) => {
                 for path in paths {
                     visit(&self.open_together(vec![path], false)?);
                 }
@@ -210,6 +207,14 @@ impl Reading {
             session => visit(&session?),
         }
         Ok(())
+    }
+
+    /// Whether opening failed only because the inputs must be read one after another.
+    pub fn are_unrelated(&self, error: &anyhow::Error) -> bool {
+        let problem = error.downcast_ref::<OpenError>().map(|error| &error.problem);
+        // Standard input cannot be read again.
+        matches!(problem, Some(OpenProblem::Incompatible { .. }))
+            && self.paths().is_ok_and(|paths| !paths.contains(&"-".into()))
     }
 
     /// Opens the inputs to be packed.
@@ -222,6 +227,7 @@ impl Reading {
         }
         let options = self.options();
         let _search = SearchReport(options.stores.notices().clone());
+        let _shown = progress::busy("finding code");
         let archive = Archive::gather(self.paths()?, &options)?;
         if self.machines.select(archive.trace())? != Selection::default() {
             bail!(SELECTED);
@@ -253,7 +259,22 @@ impl Reading {
         self.check_folders()?;
         let options = self.options();
         let search = SearchReport(options.stores.notices().clone());
+        // Whatever feeds a pipe may be using the terminal.
+        let are_files = inputs.iter().all(|input| input.is_file() || input.is_dir());
+        let opening = are_files.then(|| progress::busy("opening"));
         let trace = Trace::open(&inputs, &options)?;
+        drop(opening);
+        self.session(trace, inputs, search, shows_tracepoints)
+    }
+
+    /// Prints what is wrong with `trace`.
+    fn session(
+        &self,
+        trace: Trace,
+        inputs: Vec<PathBuf>,
+        search: SearchReport,
+        shows_tracepoints: bool,
+    ) -> anyhow::Result<Session> {
         let needs_no_trace = shows_tracepoints
             && trace.recordings().iter().any(|it| it.data.features().tracing_data().is_some());
         let warnings = trace.warnings().iter();
@@ -270,17 +291,20 @@ impl Reading {
             }
         }
         let selection = self.selection(&trace)?;
-        let jobs = self.jobs.or_else(|| std::thread::available_parallelism().ok());
         Ok(Session {
             trace,
             selection,
             inputs,
-            jobs: jobs.map_or(1, usize::from),
+            jobs: self.job_count(),
             guest_files: self.guest_files(),
             strict: self.strict,
             _search: search,
             is_partial: self.buffer.is_some() || self.trace_id.is_some(),
         })
+    }
+
+    fn job_count(&self) -> usize {
+        self.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from)
     }
 
     /// Refuses an output that would replace an input, the code given for it, or a guest's files.
@@ -358,7 +382,7 @@ impl Reading {
 impl Session {
     /// A decoder for the selected part of the trace.
     pub fn decoder(&self) -> Decoder<'_> {
-        Decoder::new(&self.trace).jobs(self.jobs).selection(self.selection.clone())
+        Decoder::new(&self.trace).progress(&progress::decoding).jobs(self.jobs).selection(self.selection.clone())
     }
 
     /// Summarises what could not be decoded, and gives the command's outcome.

@@ -1,11 +1,13 @@
 //! Runs a consumer over a trace.
 
 use std::num::NonZero;
+use std::sync::Arc;
 
 use crate::engine::Engine;
-use crate::engine::plan::{self, Task};
+use crate::engine::plan::{self, Span, Task};
 use crate::engine::schedule::{self, Worker};
-use crate::flow::{Chunk, Consumer};
+use crate::flow::{Chunk, Consumer, Thread};
+use crate::progress::{self, Progress};
 use crate::selection::Selection;
 use crate::shard::Shard;
 use crate::trace::Trace;
@@ -35,11 +37,14 @@ pub struct Decoder<'a> {
     pub(crate) selection: Selection,
     pub(crate) selects_by_time: bool,
     pub(crate) shard: Shard,
+    /// The only chunks to decode, in order.
+    pub(crate) ends: Option<Arc<[Span]>>,
     pub(crate) chunk_bytes: usize,
     pub(crate) cache_bytes: usize,
     pub(crate) detail: Detail,
     pub(crate) ignore_time: bool,
     pub(crate) plain: bool,
+    progress: &'a (dyn Fn(Progress) + Sync),
 }
 
 impl<'a> Decoder<'a> {
@@ -51,17 +56,29 @@ impl<'a> Decoder<'a> {
             selection: Selection::default(),
             selects_by_time: false,
             shard: Shard::WHOLE,
+            ends: None,
             chunk_bytes: DEFAULT_CHUNK_BYTES,
             cache_bytes: DEFAULT_CACHE_BYTES,
             detail: Detail::default(),
             ignore_time: false,
             plain: false,
+            progress: &|_| {},
         }
     }
 
     /// The trace that it decodes.
     pub fn trace(&self) -> &'a Trace {
         self.trace
+    }
+
+    /// The shard that it decodes.
+    pub fn current_shard(&self) -> Shard {
+        self.shard
+    }
+
+    /// What it selects.
+    pub fn current_selection(&self) -> &Selection {
+        &self.selection
     }
 
     /// Uses this many threads. The flow is the same for any number.
@@ -81,6 +98,19 @@ impl<'a> Decoder<'a> {
     #[must_use]
     pub fn shard(self, shard: Shard) -> Self {
         Self { shard, ..self }
+    }
+
+    /// A decoder of only the chunks in which each selected thread last ran: in every stream, as
+    /// many as hold `bytes(thread)`. Wherever that leaves out some of a thread, it is listed with
+    /// the chunk from which that stream has all of it.
+    ///
+    /// `None` if only decoding shows who runs, as with context IDs and the threads of QEMU's vCPUs.
+    pub fn ends(
+        &self,
+        bytes: impl Fn(Option<Thread>) -> u64,
+    ) -> Option<(Self, Vec<(Option<Thread>, Chunk)>)> {
+        let (chunks, cuts) = plan::ends(self, bytes)?;
+        Some((Self { ends: Some(chunks.into()), ..self.clone() }, cuts))
     }
 
     /// Cuts chunks at the first synchronisation point after each multiple of `bytes`. Smaller
@@ -115,6 +145,12 @@ impl<'a> Decoder<'a> {
         Self { plain, ..self }
     }
 
+    /// Tells `hook` how far each run has come, on the thread that called it.
+    #[must_use]
+    pub fn progress(self, hook: &'a (dyn Fn(Progress) + Sync)) -> Self {
+        Self { progress: hook, ..self }
+    }
+
     /// Gives each worker a consumer from `new_consumer`, and calls `join` on this thread with each
     /// chunk's output, in the order of [`Chunk::index`]. Returns the consumers, or the first error
     /// from `join`. Damage in the trace is no error here: consumers get it as events.
@@ -123,16 +159,22 @@ impl<'a> Decoder<'a> {
         new_consumer: impl Fn() -> C + Sync,
         mut join: impl FnMut(&Chunk, C::Output) -> Result<(), E>,
     ) -> Result<Vec<C>, E> {
-        let tasks = plan::tasks(self);
-        schedule::run(
-            tasks.len(),
+        (self.progress)(Progress::Begun { bytes: progress::expected_bytes(self) });
+        let consumers = schedule::run(
+            plan::tasks(self),
             self.threads(),
-            || ChunkWorker { tasks: &tasks, engine: Engine::new(self, new_consumer()) },
-            |job, output| join(&tasks[job].chunk, output),
-        )
+            || ChunkWorker { engine: Engine::new(self, new_consumer()) },
+            |(chunk, output)| {
+                (self.progress)(Progress::Joined { bytes: chunk.bytes });
+                join(&chunk, output)
+            },
+        );
+        (self.progress)(Progress::Ended);
+        consumers
     }
 
-    pub(crate) fn threads(&self) -> usize {
+    /// How many threads it uses.
+    pub fn threads(&self) -> usize {
         self.jobs.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get))
     }
 
@@ -148,17 +190,17 @@ impl<'a> Decoder<'a> {
 }
 
 struct ChunkWorker<'a, C> {
-    tasks: &'a [Task],
     engine: Engine<'a, C>,
 }
 
 impl<'a, C: Consumer + Send + 'a> Worker for ChunkWorker<'a, C> {
-    type Output = C::Output;
+    type Job = Task;
+    type Output = (Chunk, C::Output);
     type Summary = C;
 
-    fn work(&mut self, job: usize) -> C::Output {
-        decode(&mut self.engine, &self.tasks[job]);
-        self.engine.consumer.end_chunk()
+    fn work(&mut self, task: Task) -> Self::Output {
+        decode(&mut self.engine, &task);
+        (task.chunk, self.engine.consumer.end_chunk())
     }
 
     fn finish(self) -> C {

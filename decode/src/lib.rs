@@ -48,10 +48,13 @@
 mod cs;
 mod decoder;
 mod engine;
+mod fingerprint;
 pub mod flow;
 mod input;
+mod instalment;
 pub mod packets;
 mod prefetch;
+mod progress;
 mod pt;
 pub mod rewrite;
 mod selection;
@@ -69,9 +72,11 @@ pub use auxtrace_images::{Notices, Stores};
 pub use decoder::{Decoder, Detail};
 pub use flow::{Chunk, Consumer, Event, Path, Thread, Time};
 pub use input::{
-    AddressRange, Archive, ArchiveItem, ElfFile, GuestData, GuestOptions, OpenError, OpenOptions,
+    AddressRange, Archive, ArchiveItem, ElfFile, GuestData, GuestOptions, Live, OpenError, OpenOptions,
     OpenProblem, ParseOptionError, RawFile, Warning, WarningKind,
 };
+pub use progress::Progress;
+pub use instalment::Instalment;
 pub use pt::config::{CpuModel, ParseCpuModelError};
 pub use selection::{Selection, TimeRangeError, TimeRanges};
 pub use shard::{ParseShardError, Shard};

@@ -43,7 +43,12 @@ impl WallClock {
 
     /// A time of the trace in the local zone, such as `2026-03-01 14:05:09.000250123`.
     pub fn local_text(&self, time: u64) -> String {
-        self.local(time).format("%Y-%m-%d %H:%M:%S%.9f").to_string()
+        Self::realtime_text(self.realtime(time))
+    }
+
+    /// The same for a reading of `CLOCK_REALTIME`.
+    pub fn realtime_text(realtime: u64) -> String {
+        in_local_zone(realtime).format("%Y-%m-%d %H:%M:%S%.9f").to_string()
     }
 
     /// The first and last times at which the clocks were read.
@@ -52,8 +57,7 @@ impl WallClock {
     }
 
     pub(crate) fn local(&self, time: u64) -> DateTime<Local> {
-        let nanoseconds = i64::try_from(self.realtime(time)).unwrap_or(i64::MAX);
-        DateTime::from_timestamp_nanos(nanoseconds).with_timezone(&Local)
+        in_local_zone(self.realtime(time))
     }
 
     /// `next` is the first reading after `time`. `pair` gives a reading's two clocks: from and to.
@@ -67,6 +71,10 @@ impl WallClock {
         let drift = (last_offset - offset).saturating_mul(time - start).checked_div(end - start);
         (time + offset).saturating_add(drift.unwrap_or(0)).clamp(0, u64::MAX.into()) as u64
     }
+}
+
+fn in_local_zone(realtime: u64) -> DateTime<Local> {
+    DateTime::from_timestamp_nanos(realtime.try_into().unwrap_or(i64::MAX)).with_timezone(&Local)
 }
 
 #[cfg(test)]

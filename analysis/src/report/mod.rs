@@ -6,22 +6,26 @@
 //!
 //! A flat profile counts paths and keeps no stack. The other [`View`]s read the call trees.
 
-mod annotate;
+pub(crate) mod annotate;
 mod children;
+pub(crate) mod flat;
 mod graph;
 mod json;
 mod options;
 mod profiler;
 mod rows;
 mod sites;
+pub(crate) mod stacked;
 pub(crate) mod table;
 #[cfg(test)]
 mod tests;
 mod text;
 mod timeline;
 
+use std::borrow::Cow;
+
 use auxtrace_decode::{Decoder, TimeBase, Trace};
-use auxtrace_images::LinesError;
+use serde::{Deserialize, Serialize};
 
 pub use self::annotate::Annotation;
 use self::graph::{Graph, Pruner};
@@ -29,26 +33,57 @@ pub use self::options::{Options, SortKey, UnknownSortKey, View};
 use self::profiler::Profile;
 use self::rows::Keys;
 pub use self::rows::{Amount, Key, Owner, Row};
-use self::sites::Grain;
 use self::timeline::Elapsed;
+use crate::parts::Part;
 use crate::stacks::Function;
 use crate::stacks::tree::CallTrees;
 use crate::{Problems, UnknownFunction};
 
 /// Of everything, also what the options leave out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Totals {
     instructions: u64,
     elapsed: Elapsed,
-    /// `None` if the trace's clock never stepped.
+    /// `None` if no clock ever stepped, or if they count in different units.
+    #[serde(with = "crate::parts::time_base")]
     time_base: Option<TimeBase>,
     is_emulated: bool,
+    has_mixed_units: bool,
 }
 
 impl Totals {
     fn new(instructions: u64, elapsed: Elapsed, trace: &Trace) -> Self {
-        let time_base = (elapsed != Elapsed::default()).then(|| trace.time_base());
-        Self { instructions, elapsed, time_base, is_emulated: trace.is_emulated() }
+        Self::blank(trace).filled(instructions, elapsed)
+    }
+
+    /// All that is known without decoding.
+    fn blank(trace: &Trace) -> Self {
+        Self::empty(trace.time_base(), trace.is_emulated())
+    }
+
+    fn empty(time_base: TimeBase, is_emulated: bool) -> Self {
+        Self {
+            instructions: 0,
+            elapsed: Elapsed::default(),
+            time_base: Some(time_base),
+            is_emulated,
+            has_mixed_units: false,
+        }
+    }
+
+    fn filled(self, instructions: u64, elapsed: Elapsed) -> Self {
+        let time_base = self.time_base.filter(|_| elapsed != Elapsed::default());
+        Self { instructions, elapsed, time_base, ..self }
+    }
+
+    /// Adds another recording's.
+    fn add(&mut self, other: Self) {
+        self.instructions += other.instructions;
+        self.elapsed.add(other.elapsed);
+        self.is_emulated |= other.is_emulated;
+        let differ = self.time_base.zip(other.time_base).is_some_and(|(a, b)| a != b);
+        self.has_mixed_units |= other.has_mixed_units || differ;
+        self.time_base = self.time_base.or(other.time_base).filter(|_| !self.has_mixed_units);
     }
 
     /// What own costs are shares of.
@@ -71,28 +106,48 @@ pub struct Report {
     graphs: Vec<Graph>,
     totals: Totals,
     problems: Problems,
-    line_problems: Vec<LinesError>,
+    line_problems: Vec<String>,
     unknown_function: Option<UnknownFunction>,
 }
 
 impl Report {
     /// Runs `decoder`, and ranks what it finds.
     pub fn new(decoder: &Decoder<'_>, options: &Options) -> Self {
-        let mut report = match options.view {
+        let report = match options.view {
             View::Flat | View::Inlined => Self::flat(decoder, options),
             View::Children | View::CallGraph { .. } => Self::with_stacks(decoder, options),
         };
+        report.ranked()
+    }
+
+    /// Profiles the shard that `decoder` has.
+    pub fn part(decoder: &Decoder<'_>, options: &Options) -> Part {
+        if matches!(options.view, View::Children | View::CallGraph { .. }) {
+            return stacked::part(decoder, options);
+        }
+        let (piece, problems) = flat::Piece::new(decoder, options);
+        Part::new::<flat::Sharded>(decoder, &problems, options.clone(), piece)
+    }
+
+    fn ranked(mut self) -> Self {
+        let options = &self.options;
+        if self.totals.has_mixed_units {
+            let amounts =
+                self.rows.iter_mut().flat_map(|it| it.total.iter_mut().chain([&mut it.own]));
+            amounts.for_each(|amount| amount.time = 0);
+        }
         let rank = |row: &Row| (row.total.unwrap_or(row.own).rank(options), row.own.rank(options));
-        report.rows.sort_unstable_by(|a, b| (rank(a), &a.key).cmp(&(rank(b), &b.key)));
-        report.graphs.sort_by_key(|graph| graph.total.rank(options));
-        report
+        self.rows
+            .sort_unstable_by(|a, b| (rank(a), &a.key, a.calls).cmp(&(rank(b), &b.key, b.calls)));
+        self.graphs.sort_by_key(|graph| graph.total.rank(options));
+        self
     }
 
     fn flat(decoder: &Decoder<'_>, options: &Options) -> Self {
-        let grain = if options.needs_lines() { Grain::Instruction } else { Grain::Function };
-        let profile = Profile::new(decoder, options, grain);
-        let (rows, line_problems) = rows::group(&profile, options);
-        let unknown_function = unknown_function(options, &rows, &profile.functions);
+        let profile = Profile::new(decoder, options, options.grain());
+        let (sums, line_problems) = rows::group(&profile, options, |_| ());
+        let rows: Vec<_> = sums.into_iter().filter_map(|((_, key), sum)| sum.row(key)).collect();
+        let unknown_function = unknown_function(options, &rows, || code_names(&profile.functions));
         let Profile { totals, problems, .. } = profile;
         Self {
             options: options.clone(),
@@ -100,14 +155,21 @@ impl Report {
             graphs: Vec::new(),
             totals,
             problems,
-            line_problems,
+            line_problems: line_problems.into_list(),
             unknown_function,
         }
     }
 
     fn with_stacks(decoder: &Decoder<'_>, options: &Options) -> Self {
-        let trees = CallTrees::new(decoder);
-        let (owners, totals) = children::by_owner(&trees, decoder.trace(), options);
+        let trace = decoder.trace();
+        let (trees, problems) = CallTrees::new(decoder, |it| children::owner(trace, options, it));
+        Self { problems, ..Self::from_trees(trees, options, trace.time_base()) }
+    }
+
+    fn from_trees(trees: CallTrees<Option<Owner>>, options: &Options, time_base: TimeBase) -> Self {
+        let (instructions, elapsed) = children::sum(trees.trees.iter().flat_map(|it| &it.1));
+        let totals = Totals::empty(time_base, trees.is_emulated).filled(instructions, elapsed);
+        let owners = trees.trees.into_iter().filter_map(|(owner, nodes)| Some((owner?, nodes)));
         let mut keys = Keys::new(options, &trees.functions);
         let (mut rows, mut graphs) = (Vec::new(), Vec::new());
         for (owner, nodes) in owners {
@@ -118,8 +180,8 @@ impl Report {
             }
         }
         graphs.retain(|graph| !graph.branches.is_empty());
-        let unknown_function = unknown_function(options, &rows, &trees.functions);
-        let (options, problems) = (options.clone(), trees.problems);
+        let unknown_function = unknown_function(options, &rows, || code_names(&trees.functions));
+        let (options, problems) = (options.clone(), Problems::default());
         Self {
             options,
             rows,
@@ -129,6 +191,11 @@ impl Report {
             line_problems: Vec::new(),
             unknown_function,
         }
+    }
+
+    /// What it was made with.
+    pub fn options(&self) -> &Options {
+        &self.options
     }
 
     /// What ran, costliest first, whatever [`Options::percent_limit`] is.
@@ -141,9 +208,14 @@ impl Report {
         &self.problems
     }
 
-    /// The images whose source lines were wanted, and could not all be read.
-    pub fn line_problems(&self) -> &[LinesError] {
+    /// A message for each image whose source lines were wanted, and could not all be read.
+    pub fn line_problems(&self) -> &[String] {
         &self.line_problems
+    }
+
+    /// Whether times are left out because some recordings count nanoseconds and others ticks.
+    pub fn has_mixed_units(&self) -> bool {
+        self.totals.has_mixed_units
     }
 
     /// The first of [`Options::symbols`] that no function has as its name.
@@ -163,11 +235,18 @@ impl Report {
     }
 }
 
-fn unknown_function(options: &Options, rows: &[Row], ran: &[Function]) -> Option<UnknownFunction> {
+fn code_names(functions: &[Function]) -> impl Iterator<Item = Cow<'_, str>> {
+    functions.iter().filter(|it| it.start().is_some()).map(Function::name)
+}
+
+/// `in_code` gives the names of the functions that ran.
+fn unknown_function<'a, Names: Iterator<Item = Cow<'a, str>>>(
+    options: &Options,
+    rows: &'a [Row],
+    in_code: impl Fn() -> Names,
+) -> Option<UnknownFunction> {
     // Inlined functions are known only by their rows.
     let in_rows = || rows.iter().filter_map(|row| Some(row.key.function.as_deref()?.into()));
-    let in_code =
-        || ran.iter().filter(|it| matches!(it, Function::Code { .. })).map(Function::name);
     let names = || in_rows().chain(in_code());
     let unknown = options.symbols.iter().find(|&wanted| names().all(|name| name != *wanted))?;
     Some(UnknownFunction::among(unknown, names()))

@@ -2,10 +2,13 @@
 
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
+use super::sites::Grain;
 use crate::stacks::{Function, file_name};
 
 /// What to count, and in what order. An empty list of names keeps everything.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Options {
     /// Only functions with these names.
@@ -39,6 +42,30 @@ impl Default for Options {
 }
 
 impl Options {
+    /// The command line that gives these.
+    pub(super) fn command(&self) -> String {
+        let keys: Vec<_> = self.sort.iter().map(|key| format!("{key:?}").to_lowercase()).collect();
+        let list = |flag, items: &[String]| {
+            (!items.is_empty()).then(|| format!("--{flag} {}", items.join(",")))
+        };
+        let words = [
+            Some("report".to_owned()),
+            match self.view {
+                View::Flat => None,
+                View::Inlined => Some("--inline".to_owned()),
+                View::Children => Some("--children".to_owned()),
+                View::CallGraph { max_stack } => Some(format!("-g --max-stack {max_stack}")),
+            },
+            list("sort", &keys).filter(|_| self.sort != Self::default().sort),
+            list("symbols", &self.symbols),
+            list("dsos", &self.images),
+            list("comms", &self.comms),
+            self.by_time.then(|| "--by-time".to_owned()),
+            (self.percent_limit > 0.0).then(|| format!("--percent-limit {}", self.percent_limit)),
+        ];
+        words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+
     pub(super) fn sorts_by(&self, key: SortKey) -> bool {
         self.sort.contains(&key)
     }
@@ -49,6 +76,10 @@ impl Options {
 
     pub(super) fn needs_lines(&self) -> bool {
         self.view == View::Inlined || self.sort.iter().any(|key| key.is_source())
+    }
+
+    pub(super) fn grain(&self) -> Grain {
+        if self.needs_lines() { Grain::Instruction } else { Grain::Function }
     }
 
     /// Whether to count code of `function` that goes by `name`.
@@ -75,7 +106,7 @@ fn is_listed(wanted: &[String], name: &[u8]) -> bool {
 
 /// The kinds of report. Call stacks know nothing of source lines, so the last two leave
 /// [`SortKey::Line`] and [`SortKey::File`] unknown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum View {
     /// Each row's own cost.
@@ -92,7 +123,7 @@ pub enum View {
 }
 
 /// Something to group instructions by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum SortKey {
     /// `sym`, `symbol` or `function`.

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::rows::Owner;
 use super::sites::{Grain, Sites};
-use super::timeline::{Elapsed, State, StreamClock, Timeline};
+use super::timeline::{Elapsed, State, StreamClock, TimeLog, Timeline};
 use super::{Options, Totals};
 use crate::cost::Cost;
 use crate::stacks::entries::{Ends, Entries};
@@ -26,6 +26,24 @@ pub(super) struct Profile {
 
 impl Profile {
     pub fn new(decoder: &Decoder<'_>, options: &Options, grain: Grain) -> Self {
+        Self::watched(decoder, options, grain, |_, _| {})
+    }
+
+    /// Of a shard, whose totals only the log can give.
+    pub fn logged(decoder: &Decoder<'_>, options: &Options, grain: Grain) -> (Self, TimeLog) {
+        let mut chunks = Vec::new();
+        let profile =
+            Self::watched(decoder, options, grain, |stream, it| chunks.push((stream, *it)));
+        (profile, TimeLog { blank: Totals::blank(decoder.trace()), chunks })
+    }
+
+    /// Shows `watch` each chunk's stream and time, in order.
+    fn watched(
+        decoder: &Decoder<'_>,
+        options: &Options,
+        grain: Grain,
+        mut watch: impl FnMut(usize, &Timeline),
+    ) -> Self {
         let (trace, functions) = (decoder.trace(), Functions::default());
         let (mut instructions, mut elapsed) = (0, Elapsed::default());
         let mut problems = Problems::default();
@@ -36,6 +54,7 @@ impl Profile {
                 instructions += timeline.instructions;
                 elapsed.add(clocks[chunk.stream].join(&timeline));
                 problems.merge(&found);
+                watch(chunk.stream, &timeline);
                 Ok::<(), Infallible>(())
             },
         );

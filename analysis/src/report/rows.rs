@@ -2,20 +2,22 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use auxtrace_decode::Scene;
-use auxtrace_images::{Image, LinesError, SourceLine};
+use auxtrace_images::{Image, SourceLine};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::profiler::Profile;
 use super::{Options, SortKey, View};
 use crate::cost::Cost;
-use crate::stacks::Function;
 use crate::stacks::entries::Calls;
+use crate::stacks::{Function, file_name};
 
 /// Who ran something, as far as it is known and the report sorts by it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Owner {
     /// The thread's name. It is not escaped.
@@ -40,7 +42,7 @@ impl Owner {
 
 /// What a row's instructions have in common, as far as it is known and the report sorts by it.
 /// No text is escaped.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Key {
     /// The function's symbol, or else `image+offset`. It also stands in for an unknown line.
@@ -50,13 +52,23 @@ pub struct Key {
     /// Whether these are copies of the function that were inlined into others.
     pub is_inlined: bool,
     /// Tells functions of one name apart.
-    start: u64,
+    pub(super) start: u64,
     /// The source file.
     pub file: Option<Arc<str>>,
     /// The line in it.
     pub line: Option<u32>,
     /// The thread or process.
     pub owner: Owner,
+}
+
+impl Key {
+    /// Whether an offset stands in for the function's name.
+    pub(super) fn is_nameless(&self) -> bool {
+        self.function
+            .as_deref()
+            .zip(self.image.as_deref())
+            .is_some_and(|(name, image)| name == format!("{}+{:#x}", file_name(image), self.start))
+    }
 }
 
 /// Instructions, and their time in the unit of
@@ -102,6 +114,26 @@ pub struct Row {
     pub calls: u64,
 }
 
+/// A row's cost in a form that adds up exactly.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Sum {
+    cost: Cost,
+    calls: Calls,
+}
+
+impl Sum {
+    pub fn add(&mut self, other: Self) {
+        self.cost.add(other.cost, 1);
+        self.calls.add(other.calls);
+    }
+
+    /// `None` if nothing ran.
+    pub fn row(self, key: Key) -> Option<Row> {
+        let row = Row { key, own: self.cost.into(), total: None, calls: self.calls.count() };
+        (row.own.instructions > 0 || row.calls > 0).then_some(row)
+    }
+}
+
 /// Makes keys, with one copy of each function's names.
 pub(super) struct Keys<'a> {
     options: &'a Options,
@@ -139,11 +171,7 @@ impl<'a> Keys<'a> {
             || (options.sorts_by(SortKey::Line) && key.file.is_none())
         {
             (key.function, key.is_inlined) = (Some(name), source.inlined.is_some());
-            if let (Function::Code { start, .. }, false) =
-                (&self.functions[function], key.is_inlined)
-            {
-                key.start = *start;
-            }
+            key.start = self.functions[function].start().filter(|_| !key.is_inlined).unwrap_or(0);
         }
         if options.sorts_by(SortKey::Image) || key.function.is_some() {
             key.image = Some(image);
@@ -170,46 +198,64 @@ impl Source {
     }
 }
 
-/// Why `images` lack some or all of their lines. A missing image is a problem of the flow's.
-pub(super) fn line_problems<'a>(images: impl Iterator<Item = &'a Arc<Image>>) -> Vec<LinesError> {
-    let found = images.filter_map(|image| image.lines().map_or_else(Some, |lines| lines.damage()));
-    let by_file: BTreeMap<_, _> = found.map(|error| (&error.file, error)).collect();
-    by_file.into_values().cloned().collect()
+/// By file, why images lack some or all of their lines. A missing image is a problem of the flow's.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct LineProblems(BTreeMap<String, String>);
+
+impl LineProblems {
+    pub fn of<'a>(images: impl Iterator<Item = &'a Arc<Image>>) -> Self {
+        let found = images.filter_map(|image| image.lines().map_or_else(Some, |it| it.damage()));
+        Self(found.map(|error| (error.file.clone(), error.to_string())).collect())
+    }
+
+    pub fn add(&mut self, other: Self) {
+        for (file, problem) in other.0 {
+            if self.0.get(&file).is_none_or(|ours| problem < *ours) {
+                self.0.insert(file, problem);
+            }
+        }
+    }
+
+    pub fn into_list(self) -> Vec<String> {
+        self.0.into_values().collect()
+    }
 }
 
-/// The rows of a flat profile, in no order, and why some have no source lines.
-pub(super) fn group(profile: &Profile, options: &Options) -> (Vec<Row>, Vec<LinesError>) {
+/// Sums by key and, where the key has an image, by what is known of that.
+pub(super) type Grouped<T> = FxHashMap<(Option<T>, Key), Sum>;
+
+/// The sums of a flat profile, and why some have no source lines. Images of one path are
+/// kept apart if `tell` gives different answers for them.
+pub(super) fn group<T: Eq + Hash>(
+    profile: &Profile,
+    options: &Options,
+    tell: impl Fn(&Image) -> T,
+) -> (Grouped<T>, LineProblems) {
     let mut keys = Keys::new(options, &profile.functions);
-    let mut sums = FxHashMap::<Key, (Cost, Calls)>::default();
+    let mut sums = Grouped::default();
     let mut images = BTreeMap::new();
     for site in &profile.sites.all {
         let (owner, function) =
             (&profile.sites.owners[site.owner as usize], site.spot.function.index());
-        let mut source = Source::default();
-        if let Function::Code { image, start, .. } = &profile.functions[function]
-            && options.needs_lines()
-            && options.admits_image(image.name())
-        {
-            images.insert(image.id(), image);
-            let offset = start + u64::from(site.spot.offset);
-            source = Source::at(image, offset, options.view == View::Inlined);
+        let (mut source, mut its_image) = (Source::default(), None);
+        if let Function::Code { image, start, .. } = &profile.functions[function] {
+            its_image = Some(&**image);
+            if options.needs_lines() && options.admits_image(image.name()) {
+                images.insert(image.id(), image);
+                let offset = start + u64::from(site.spot.offset);
+                source = Source::at(image, offset, options.view == View::Inlined);
+            }
         }
+        let place = |key: Key| (its_image.filter(|_| key.image.is_some()).map(&tell), key);
         if let Some(key) = keys.key(owner, function, &source) {
-            sums.entry(key).or_default().0.add(site.cost, 1);
+            sums.entry(place(key)).or_default().cost.add(site.cost, 1);
         }
         // A function may begin with code of another, which is not thereby called.
         if site.calls != Calls::default()
             && let Some(key) = keys.key(owner, function, &Source { inlined: None, ..source })
         {
-            sums.entry(key).or_default().1.add(site.calls);
+            sums.entry(place(key)).or_default().calls.add(site.calls);
         }
     }
-    let rows = sums.into_iter().map(|(key, (cost, calls))| Row {
-        key,
-        own: cost.into(),
-        total: None,
-        calls: calls.count(),
-    });
-    let rows = rows.filter(|row| row.own.instructions > 0 || row.calls > 0);
-    (rows.collect(), line_problems(images.into_values()))
+    (sums, LineProblems::of(images.into_values()))
 }

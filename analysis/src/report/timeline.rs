@@ -1,7 +1,13 @@
 //! Accounting for all of a stream's time, whether or not instructions are charged with it.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Totals;
+
 /// Whether the flow is being followed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum State {
     On,
     Off,
@@ -13,7 +19,7 @@ pub(super) enum State {
 }
 
 /// Where time went.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Elapsed {
     /// Shared among instructions.
     pub traced: u64,
@@ -38,7 +44,7 @@ impl Elapsed {
 }
 
 /// How a chunk's time was spent.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Timeline {
     pub instructions: u64,
     elapsed: Elapsed,
@@ -92,5 +98,30 @@ impl StreamClock {
             self.state = chunk.state;
         }
         elapsed
+    }
+}
+
+/// The time of shards, whose borders can be accounted for only once all are there.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TimeLog {
+    /// Without any counts.
+    pub(super) blank: Totals,
+    /// Each chunk's stream and time, in order.
+    pub(super) chunks: Vec<(usize, Timeline)>,
+}
+
+impl TimeLog {
+    pub(super) fn append(&mut self, next: Self) {
+        self.chunks.extend(next.chunks);
+    }
+
+    pub(super) fn totals(self) -> Totals {
+        let mut clocks = BTreeMap::<usize, StreamClock>::new();
+        let (mut instructions, mut elapsed) = (0, Elapsed::default());
+        for (stream, chunk) in self.chunks {
+            instructions += chunk.instructions;
+            elapsed.add(clocks.entry(stream).or_default().join(&chunk));
+        }
+        self.blank.filled(instructions, elapsed)
     }
 }

@@ -6,6 +6,7 @@
 
 use auxtrace_decode::Sideband;
 use auxtrace_decode::flow::{BeginCause, Context, EndCause, Event, Path, Transaction};
+use serde::{Deserialize, Serialize};
 
 use super::frame::Move;
 use super::functions::{Finder, FunctionId, Functions, Place, Role};
@@ -13,7 +14,7 @@ use super::log::Track;
 use super::plans::Plans;
 
 /// The entries into a function, as sums that merge.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Calls {
     made: u64,
     /// How often flow appeared at the entry, and how often it was interrupted there.

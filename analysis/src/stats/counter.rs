@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use auxtrace_decode::flow::{
     Chunk, Code, Consumer, DecodeError, ErrorCause, Event, Path, Thread, Time,
 };
+use serde::{Deserialize, Serialize};
 
 use super::images::Needed;
 use crate::Problems;
 
 /// The totals of a chunk or a stream.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Counts {
     pub instructions: u64,
     pub taken_branches: u64,

@@ -1,13 +1,14 @@
 //! A digest of the executed addresses: `h = h * M + address` for each, modulo 2^64.
 
 use auxtrace_decode::flow::{Chunk, Code, Consumer, Event, Path, Time};
+use serde::{Deserialize, Serialize};
 
 use super::counter::{Counter, Counts};
 
 const M: u64 = 0x100_0000_01b3;
 
 /// The digest of some addresses, in a form that can be joined to others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Digest {
     pub value: u64,
     /// `M` to the power of their number.
@@ -138,28 +139,46 @@ impl<const TIMED: bool> Consumer for Digester<TIMED> {
     }
 }
 
+/// Pieces with their times and streams, before which a later chunk may yet put one.
+pub(super) type Waiting = Vec<((u64, usize), Digest)>;
+
 /// Joins pieces by time, stream and position.
-#[derive(Default)]
 pub(super) struct Merge {
+    keeps_all: bool,
     joined: Digest,
-    /// With their times and streams, the pieces before which a later chunk may yet put one.
-    waiting: Vec<((u64, usize), Digest)>,
+    waiting: Waiting,
 }
 
 impl Merge {
-    pub fn add(&mut self, chunk: &Chunk, pieces: Pieces) {
-        self.waiting.extend(pieces.into_iter().map(|(time, piece)| ((time, chunk.stream), piece)));
-        self.waiting.sort_by_key(|&(order, _)| order);
-        self.join(self.waiting.partition_point(|&((time, _), _)| time < chunk.horizon));
+    pub fn new(keeps_all: bool) -> Self {
+        Self { keeps_all, joined: Digest::EMPTY, waiting: Vec::new() }
     }
 
-    pub fn finish(mut self) -> u64 {
+    pub fn add(&mut self, chunk: &Chunk, pieces: Pieces) {
+        self.waiting.extend(pieces.into_iter().map(|(time, piece)| ((time, chunk.stream), piece)));
+        if !self.keeps_all {
+            self.waiting.sort_by_key(|&(order, _)| order);
+            self.join(self.waiting.partition_point(|&((time, _), _)| time < chunk.horizon));
+        }
+    }
+
+    /// All the pieces, or else one that stands for them.
+    pub fn finish(mut self) -> Waiting {
+        if self.keeps_all {
+            return self.waiting;
+        }
         self.join(self.waiting.len());
-        self.joined.value
+        vec![((0, 0), self.joined)]
     }
 
     fn join(&mut self, count: usize) {
         let ready = self.waiting.drain(..count).map(|(_, piece)| piece);
         self.joined = ready.fold(self.joined, Digest::then);
     }
+}
+
+/// The digest of the pieces of all shards, which are given one shard after another.
+pub(super) fn value(mut pieces: Waiting) -> u64 {
+    pieces.sort_by_key(|&(order, _)| order);
+    pieces.into_iter().map(|(_, piece)| piece).fold(Digest::EMPTY, Digest::then).value
 }

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use auxtrace_images::{Image, ImageId, Origin};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::text::{counted, escape};
@@ -14,12 +15,15 @@ use crate::text::{counted, escape};
 #[derive(Debug, Default)]
 pub(super) struct Needed(BTreeMap<ImageId, (Arc<Image>, u64)>);
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Row {
+/// Each with its count of errors.
+pub(super) type Rows = BTreeMap<Row, u64>;
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Row {
     name: String,
     build_id: Option<String>,
     /// The kind of place, or the cause's name and its description.
-    source: Result<&'static str, (&'static str, String)>,
+    source: Result<String, (String, String)>,
     path: Option<String>,
     is_verified: bool,
 }
@@ -33,51 +37,8 @@ impl Needed {
         other.0.values().for_each(|(image, errors)| self.add(image, *errors));
     }
 
-    pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        if !self.0.is_empty() {
-            writeln!(out, "\nImages")?;
-        }
-        for (row, errors) in self.rows() {
-            write!(out, "  {}: ", row.name)?;
-            match &row.source {
-                Ok(place) => write!(out, "{}", place.replace('_', " "))?,
-                Err((_, reason)) => write!(out, "missing ({reason})")?,
-            }
-            if let Some(path) = row.path.as_ref().filter(|&path| *path != row.name) {
-                write!(out, ", {path}")?;
-            }
-            if row.is_verified {
-                write!(out, ", build ID matches")?;
-            } else if row.path.is_some() {
-                write!(out, ", unverified")?;
-            }
-            if errors > 0 {
-                write!(out, ", {}", counted(errors, "error"))?;
-            }
-            writeln!(out)?;
-        }
-        Ok(())
-    }
-
-    pub fn json(&self) -> Value {
-        let entry = |(row, errors): (Row, u64)| {
-            let missing = row.source.as_ref().err();
-            json!({
-                "name": row.name,
-                "build_id": row.build_id,
-                "source": row.source.as_ref().ok(),
-                "path": row.path,
-                "verified": row.is_verified,
-                "missing": missing.map(|(cause, _)| cause),
-                "reason": missing.map(|(_, reason)| reason),
-                "errors": errors,
-            })
-        };
-        self.rows().into_iter().map(entry).collect()
-    }
-
     /// Images that would read alike, as the pieces of generated code do, make one row.
-    fn rows(&self) -> BTreeMap<Row, u64> {
+    pub fn rows(&self) -> Rows {
         let mut rows = BTreeMap::new();
         for (image, errors) in self.0.values() {
             *rows.entry(Row::of(image)).or_default() += errors;
@@ -94,11 +55,54 @@ impl Row {
         Self {
             name: text(image.name().as_bytes()),
             build_id: image.build_id().or(image.recorded_build_id()).map(ToString::to_string),
-            source: origin.map(|origin| origin.place.name()).map_err(|missing| {
-                (missing.cause.name(), text(missing.cause.to_string().as_bytes()))
+            source: origin.map(|origin| origin.place.name().to_owned()).map_err(|missing| {
+                (missing.cause.name().to_owned(), text(missing.cause.to_string().as_bytes()))
             }),
             path: origin.ok().and_then(path),
             is_verified: origin.is_ok_and(|origin| origin.is_verified),
         }
     }
+}
+
+pub(super) fn write_text(rows: &Rows, out: &mut impl Write) -> io::Result<()> {
+    if !rows.is_empty() {
+        writeln!(out, "\nImages")?;
+    }
+    for (row, &errors) in rows {
+        write!(out, "  {}: ", row.name)?;
+        match &row.source {
+            Ok(place) => write!(out, "{}", place.replace('_', " "))?,
+            Err((_, reason)) => write!(out, "missing ({reason})")?,
+        }
+        if let Some(path) = row.path.as_ref().filter(|&path| *path != row.name) {
+            write!(out, ", {path}")?;
+        }
+        if row.is_verified {
+            write!(out, ", build ID matches")?;
+        } else if row.path.is_some() {
+            write!(out, ", unverified")?;
+        }
+        if errors > 0 {
+            write!(out, ", {}", counted(errors, "error"))?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+pub(super) fn json(rows: &Rows) -> Value {
+    let entry = |(row, errors): (&Row, &u64)| {
+        let missing = row.source.as_ref().err();
+        json!({
+            "name": row.name,
+            "build_id": row.build_id,
+            "source": row.source.as_ref().ok(),
+            "path": row.path,
+            "verified": row.is_verified,
+            "missing": missing.map(|(cause, _)| cause),
+            "reason": missing.map(|(_, reason)| reason),
+            "errors": errors,
+        })
+    };
+    rows.iter().map(entry).collect()
 }

@@ -7,6 +7,7 @@ mod doctor;
 mod dump;
 mod export;
 mod inject;
+mod merge;
 #[cfg(target_os = "linux")]
 mod record;
 mod report;
@@ -15,7 +16,7 @@ mod stats;
 mod stitch;
 mod vm_time;
 
-use crate::Outcome;
+use crate::{Outcome, progress, signals};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,13 +43,29 @@ pub enum Command {
     VmTime(vm_time::Args),
     /// Pack a trace with its code and symbols, for every command to read on any machine
     Archive(archive::Args),
+    /// Join the partial results of --shard K/N runs
+    Merge(merge::Args),
     /// Say whether and what this machine can trace, and how to fix what it cannot
     #[cfg(target_os = "linux")]
     Doctor(doctor::Args),
 }
 
 impl Command {
+    /// Sets up signals and progress.
+    fn prepare(&self) {
+        match self {
+            // The recorder has its own use for signals.
+            #[cfg(target_os = "linux")]
+            Self::Record(_) | Self::Doctor(_) => return,
+            // These print as they go.
+            Self::Script(_) | Self::Dump(_) if progress::output_may_be_seen() => {}
+            _ => progress::start(),
+        }
+        signals::watch();
+    }
+
     pub fn run(self) -> anyhow::Result<Outcome> {
+        self.prepare();
         match self {
             #[cfg(target_os = "linux")]
             Self::Record(args) => record::run(*args),
@@ -61,6 +78,7 @@ impl Command {
             Self::Inject(args) => inject::run(args),
             Self::Stitch(args) => stitch::run(&args),
             Self::Archive(args) => archive::run(&args),
+            Self::Merge(args) => merge::run(&args),
             Self::VmTime(args) => vm_time::run(&args),
             #[cfg(target_os = "linux")]
             Self::Doctor(args) => doctor::run(&args),

@@ -4,9 +4,11 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::num::NonZero;
 
 use auxtrace_analysis::report::{Annotation, Options, Report, SortKey, View};
+use auxtrace_decode::Decoder;
 
+use super::merge::{Showing, sum_unrelated};
 use crate::exit::keep_to_the_end;
-use crate::reading::Session;
+use crate::sharding::{PartOutput, Printing};
 use crate::{Outcome, Reading, warn};
 
 /// How many rows a terminal is shown, so that the costliest stay in sight.
@@ -83,6 +85,9 @@ pub struct Args {
     comms: Vec<String>,
 
     #[command(flatten)]
+    part: PartOutput,
+
+    #[command(flatten)]
     reading: Reading,
 }
 
@@ -93,7 +98,7 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 
 impl Args {
     fn is_brief(&self) -> bool {
-        !self.json && !self.stdio && io::stdout().is_terminal()
+        !self.json && !self.stdio && self.part.output.is_none() && io::stdout().is_terminal()
     }
 
     fn options(&self) -> anyhow::Result<Options> {
@@ -125,19 +130,47 @@ impl Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let options = args.options()?;
-    let session = args.reading.open()?;
-    match &args.annotate {
-        Some(function) => annotate(args, &session, &options, function),
-        None => rank(args, &session, &options),
+    let mut printing = Printing { json: args.json, limit: args.limit };
+    let part = |decoder: &Decoder<'_>| {
+        Ok(match &args.annotate {
+            Some(function) => Annotation::part(decoder, &options, function),
+            None => Report::part(decoder, &options),
+        })
+    };
+    if let Some(file) = &args.part.output {
+        return args.part.sharding.write_part(&args.reading, file, printing, part);
     }
+    if args.stdio {
+        printing.limit.get_or_insert(usize::MAX);
+    }
+    let session = match args.reading.open() {
+        Err(error) if args.reading.are_unrelated(&error) => {
+            return sum_unrelated(&args.reading, printing, part);
+        }
+        session => session?,
+    };
+    if let Some(function) = &args.annotate {
+        let annotation = Annotation::new(&session.decoder(), &options, function)?;
+        show_annotation(&annotation, args.json)?;
+        return Ok(session.finish(annotation.problems()));
+    }
+    let report = keep_to_the_end(Report::new(&session.decoder(), &options));
+    let has_trace = !session.trace.streams().is_empty();
+    show(&report, &Showing { printing, file: None, has_trace })?;
+    Ok(session.finish(report.problems()))
 }
 
-fn rank(args: &Args, session: &Session, options: &Options) -> anyhow::Result<Outcome> {
-    let report = keep_to_the_end(Report::new(&session.decoder(), options));
-    let most = if args.is_brief() && !args.call_graph { SCREENFUL } else { usize::MAX };
-    let limit = args.limit.unwrap_or(most);
+pub fn show_merged(report: Report, showing: &Showing<'_>) -> anyhow::Result<()> {
+    show(&keep_to_the_end(report), showing)
+}
+
+fn show(report: &Report, showing: &Showing<'_>) -> anyhow::Result<()> {
+    let (Printing { json, limit }, options) = (showing.printing, report.options());
+    let is_tree = matches!(options.view, View::CallGraph { .. });
+    let is_brief = !json && !is_tree && io::stdout().is_terminal();
+    let limit = limit.unwrap_or(if is_brief { SCREENFUL } else { usize::MAX });
     let mut out = BufWriter::new(io::stdout().lock());
-    if args.json {
+    if json {
         report.write_json(&mut out, limit)?;
     } else {
         report.write_text(&mut out, limit)?;
@@ -145,31 +178,28 @@ fn rank(args: &Args, session: &Session, options: &Options) -> anyhow::Result<Out
     out.flush()?;
 
     report.line_problems().iter().for_each(warn);
-    let is_filtered = [&args.symbols, &args.dsos, &args.comms].iter().any(|list| !list.is_empty());
-    if session.trace.streams().is_empty() {
+    if report.has_mixed_units() {
+        warn("times are left out: some recordings count nanoseconds, and others ticks");
+    }
+    let filters = [&options.symbols, &options.images, &options.comms];
+    if !showing.has_trace {
         warn("report ranks traced instructions, not samples; `auxtrace script` lists samples");
     } else if let Some(unknown) = report.unknown_function() {
         warn(unknown);
-    } else if is_filtered && report.rows().is_empty() {
+    } else if filters.iter().any(|list| !list.is_empty()) && report.rows().is_empty() {
         warn("no function matches --symbols, --dsos and --comms; each takes whole names");
     }
-    Ok(session.finish(report.problems()))
+    Ok(())
 }
 
-fn annotate(
-    args: &Args,
-    session: &Session,
-    options: &Options,
-    function: &str,
-) -> anyhow::Result<Outcome> {
-    let annotation = Annotation::new(&session.decoder(), options, function)?;
+pub fn show_annotation(annotation: &Annotation, json: bool) -> anyhow::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
-    if args.json {
+    if json {
         annotation.write_json(&mut out)?;
     } else {
         annotation.write_text(&mut out)?;
     }
     out.flush()?;
     annotation.line_problems().iter().for_each(warn);
-    Ok(session.finish(annotation.problems()))
+    Ok(())
 }

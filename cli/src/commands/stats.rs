@@ -2,10 +2,9 @@
 
 use std::io::{self, BufWriter, Write};
 
-use auxtrace_analysis::dump::selected_streams;
 use auxtrace_analysis::stats::Stats;
-use auxtrace_decode::packets;
 
+use crate::sharding::{PartOutput, Printing};
 use crate::{Outcome, Reading};
 
 #[derive(clap::Args, Debug)]
@@ -23,23 +22,35 @@ pub struct Args {
     digest: bool,
 
     #[command(flatten)]
+    part: PartOutput,
+
+    #[command(flatten)]
     reading: Reading,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    if let Some(file) = &args.part.output {
+        let printing = Printing { json: args.json, limit: None };
+        return args.part.sharding.write_part(&args.reading, file, printing, |decoder| {
+            Ok(Stats::part(decoder, args.digest, args.packets))
+        });
+    }
     let session = args.reading.open()?;
-    let (trace, decoder) = (&session.trace, session.decoder());
+    let decoder = session.decoder();
     let mut stats = if args.digest { Stats::with_digest(&decoder) } else { Stats::new(&decoder) };
     if args.packets {
-        let streams = selected_streams(trace, &session.selection).map(|(_, stream)| stream);
-        stats.set_packets(packets::count(streams, session.jobs));
+        stats.count_packets(&decoder);
     }
+    show(&stats, args.json)?;
+    Ok(session.finish(stats.problems()))
+}
+
+pub fn show(stats: &Stats, json: bool) -> anyhow::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
-    if args.json {
+    if json {
         stats.write_json(&mut out)?;
     } else {
         stats.write_text(&mut out)?;
     }
-    out.flush()?;
-    Ok(session.finish(stats.problems()))
+    Ok(out.flush()?)
 }
