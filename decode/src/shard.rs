@@ -36,12 +36,6 @@ impl Shard {
     pub fn count(self) -> u32 {
         self.count
     }
-
-    /// Whether it takes the chunk that has `before` of the `total` bytes before it.
-    pub(crate) fn holds(self, before: u64, total: u64) -> bool {
-        let index = u128::from(before) * u128::from(self.count) / (u128::from(total) + 1);
-        index + 1 == u128::from(self.number)
-    }
 }
 
 impl FromStr for Shard {

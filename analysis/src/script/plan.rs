@@ -3,8 +3,9 @@
 use std::convert::Infallible;
 use std::io::{BufWriter, Write};
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
-use auxtrace_decode::{Decoder, Detail, Selection, TimeBase, Trace, WallClock};
+use auxtrace_decode::{Chunk, Decoder, Detail, Selection, TimeBase, Trace, WallClock};
 
 use super::callers::{Bases, Chosen, Reach};
 use super::fields::Columns;
@@ -13,14 +14,15 @@ use super::flags::Flags;
 use super::itrace::Period;
 use super::layout::Layouts;
 use super::line::Renderer;
-use super::merge::{Merger, Output, Pool};
+use super::live::Bookmark;
+use super::merge::{Merger, Output, Page, Pool};
 use super::printer::Printer;
 use super::probes::{HANDLER_REACH, Probes};
 use super::records::{Records, is_shown};
 use super::sampler::{Carry, Rate};
 use super::stacked::Stacked;
 use super::synth::Nominal;
-use super::tail::{Extents, Starts, Tails};
+use super::tail::{Ends, Extents, Starts, Tails};
 use super::{NANOSECONDS, Options, ScriptError};
 use crate::stacks::{Functions, Replay};
 use crate::{Problems, UnknownFunction};
@@ -54,7 +56,9 @@ pub(super) struct Plan<'a> {
     /// Whether lines become text, rather than samples.
     pub makes_text: bool,
     pub probes: Probes,
-    functions: Functions,
+    pub functions: Arc<Functions>,
+    /// By stream: what an earlier instalment left.
+    pub bookmarks: Vec<Bookmark>,
     wall_clock: Option<WallClock>,
 }
 
@@ -94,7 +98,8 @@ impl<'a> Plan<'a> {
             lists_lines: follows_stacks || options.last.is_some(),
             makes_text: true,
             probes: if has_probes { Probes::new(trace) } else { Probes::default() },
-            functions: Functions::default(),
+            functions: Arc::default(),
+            bookmarks: vec![Bookmark::default(); trace.streams().len()],
         })
     }
 
@@ -151,7 +156,7 @@ impl<'a> Plan<'a> {
         out: impl Write,
     ) -> Result<Problems, ScriptError> {
         let mut out = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, out);
-        let carries = self.carries(decoder);
+        let (carries, _) = self.carries(decoder);
         let problems = if let Some(count) = self.options.last {
             let (tails, problems) = self.tails(decoder, selection, &carries, count)?;
             tails.write_to(&mut out)?;
@@ -174,6 +179,23 @@ impl<'a> Plan<'a> {
         carries: &[Carry],
         count: NonZeroUsize,
     ) -> Result<(Tails, Problems), ScriptError> {
+        // Stacks, periods and changes of frequency count from the start.
+        let needs_no_past =
+            !self.follows_stacks && carries.is_empty() && !self.options.itrace.power;
+        let mut ends = Ends::new(count.get());
+        while needs_no_past && let Some((decoder, starts)) = ends.of(decoder) {
+            let tails = Tails::new(count.get());
+            let (tails, problems) = self.print(&decoder, selection, (&[], &starts), tails)?;
+            // The sideband does not say when a guest last ran.
+            let guests = self.trace.guests_seen();
+            if tails.has_guests() || guests.is_some_and(|it| !it.vcpus().is_empty()) {
+                break;
+            }
+            if tails.is_full(&starts) {
+                return Ok((tails, problems));
+            }
+            ends.grow(&tails, &starts);
+        }
         let (extents, mut weight) = (Extents::new(decoder), count.get() as u64);
         loop {
             weight = weight.saturating_mul(INSTRUCTIONS_PER_LINE);
@@ -206,24 +228,44 @@ impl<'a> Plan<'a> {
         records: Records<'_>,
         out: &mut O,
     ) -> Result<Problems, O::Error> {
+        let chosen = Chosen::new(&self.options.graph_functions, &self.functions);
+        let bases = Bases::new(chosen, self.reach(), &self.probes);
+        let mut replay = Replay::new(self.trace.sideband(), &self.functions, bases);
+        self.resume(decoder, known, (&mut replay, &mut self.bookmarks.clone()), records, out)
+    }
+
+    /// The same, from the stacks that earlier instalments left. Moves each stream's bookmark on.
+    pub fn resume<O: Output>(
+        &self,
+        decoder: &Decoder<'_>,
+        known: (&[Carry], &Starts),
+        (replay, bookmarks): (&mut Replay<'_, Bases<'_>>, &mut [Bookmark]),
+        records: Records<'_>,
+        out: &mut O,
+    ) -> Result<Problems, O::Error> {
         let pool = Pool::default();
-        let mut merger = Merger::new(out, records, &pool, self.trace.streams().len());
+        let mut merger = Merger::new(out, records, &pool, &self.bookmarks);
+        let mut join = |chunk: &Chunk, page: Page| {
+            if !self.trace.instalment().is_some_and(|it| it.defers(chunk.start_time)) {
+                let bookmark = &mut bookmarks[chunk.stream];
+                bookmark.last = page.last_instruction;
+                bookmark.frequency = page.last_frequency.or(bookmark.frequency);
+            }
+            merger.push(chunk, page)
+        };
         let printer = || Printer::new(self, known, Some(&pool));
         let printers = if self.follows_stacks {
-            let chosen = Chosen::new(&self.options.graph_functions, &self.functions);
-            let bases = Bases::new(chosen, self.reach(), &self.probes);
-            let mut replay = Replay::new(self.trace.sideband(), &self.functions, bases);
             let workers = decoder.run(
                 || Stacked::new(self, printer(), &self.functions),
                 |chunk, (page, log)| {
                     // The merger writes nothing from past the horizon, up to which all is replayed.
                     replay.join(chunk, log);
-                    merger.push(chunk, page)
+                    join(chunk, page)
                 },
             )?;
             workers.into_iter().map(Stacked::into_printer).collect()
         } else {
-            decoder.run(printer, |chunk, (page, _)| merger.push(chunk, page))?
+            decoder.run(printer, |chunk, (page, _)| join(chunk, page))?
         };
         merger.finish()?;
         Ok(printers.iter().fold(Problems::default(), |mut problems, printer| {
@@ -232,7 +274,7 @@ impl<'a> Plan<'a> {
         }))
     }
 
-    fn check_graph_functions(&self) -> Result<(), UnknownFunction> {
+    pub fn check_graph_functions(&self) -> Result<(), UnknownFunction> {
         let wanted = &self.options.graph_functions;
         let Some(first) = wanted.first() else { return Ok(()) };
         let names = self.functions.names();
@@ -240,16 +282,17 @@ impl<'a> Plan<'a> {
         if has_run { Ok(()) } else { Err(UnknownFunction::among(first, names)) }
     }
 
-    /// The state in which each chunk begins, from as few silent passes as the columns allow.
-    pub fn carries(&self, decoder: &Decoder<'_>) -> Vec<Carry> {
+    /// The state in which each chunk begins, and that in which each stream ends, from as few silent
+    /// passes as the columns allow.
+    pub fn carries(&self, decoder: &Decoder<'_>) -> (Vec<Carry>, Vec<Carry>) {
         let shows_period = self.layouts.instructions.columns.has(Columns::PERIOD);
         let needs_marks =
             self.meters.contains(&true) || (matches!(self.rate, Rate::Clock(_)) && shows_period);
         if !needs_marks && matches!(self.rate, Rate::Never | Rate::Instructions(1)) {
-            return Vec::new();
+            return Default::default();
         }
         let totals = self.count(decoder, &[], Carry::add_totals);
-        if needs_marks { self.count(decoder, &totals, Carry::add_marks) } else { totals }
+        if needs_marks { self.count(decoder, &totals.0, Carry::add_marks) } else { totals }
     }
 
     fn count(
@@ -257,8 +300,8 @@ impl<'a> Plan<'a> {
         decoder: &Decoder<'_>,
         known: &[Carry],
         add: fn(Carry, Carry) -> Carry,
-    ) -> Vec<Carry> {
-        let mut streams = vec![Carry::default(); self.trace.streams().len()];
+    ) -> (Vec<Carry>, Vec<Carry>) {
+        let mut streams: Vec<_> = self.bookmarks.iter().map(|it| it.carry).collect();
         let (mut carries, starts) = (Vec::new(), Starts::default());
         let Ok(_) = decoder.run(
             || Printer::new(self, (known, &starts), None),
@@ -268,7 +311,7 @@ impl<'a> Plan<'a> {
                 Ok::<(), Infallible>(())
             },
         );
-        carries
+        (carries, streams)
     }
 }
 

@@ -1,18 +1,22 @@
 //! Only the last lines of each thread.
 //!
-//! A quick pass finds where each thread's flow lies. Then only the end of each is printed, and
-//! more of it if that gave too few lines. Stacks are followed from the start all the same.
+//! Only the end of each thread's flow is printed, and more of it if that gave too few lines. Where
+//! the sideband says who ran when, nothing else is decoded ([`Ends`]). Otherwise, and where lines
+//! depend on all that went before, a quick pass finds where each thread's flow lies ([`Extents`]).
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io::{self, Write};
 
 use auxtrace_decode::Decoder;
-use auxtrace_decode::flow::{Chunk, Consumer, Event, Path, Thread, Time};
+use auxtrace_decode::flow::{Chunk, Consumer, Context, Event, Path, Thread, Time};
 use rustc_hash::FxHashMap;
 
 use super::finish::Sheet;
 use crate::stacks::Track;
+
+/// A guess at the bytes of trace for each line, and the factor by which one that fell short grows.
+const BYTES_PER_LINE: u64 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Owner {
@@ -35,8 +39,17 @@ impl Tails {
 
     /// Whether printing from earlier than `starts` would change nothing.
     pub fn is_full(&self, starts: &Starts) -> bool {
+        self.short(starts).next().is_none()
+    }
+
+    /// The tracks that lack lines, and may have more before `starts`.
+    fn short(&self, starts: &Starts) -> impl Iterator<Item = Track> {
         let lines = |track: &Track| self.kept.get(&Owner::Flow(*track)).map_or(0, VecDeque::len);
-        starts.0.keys().all(|track| lines(track) == self.limit)
+        starts.0.keys().copied().filter(move |track| lines(track) < self.limit)
+    }
+
+    pub fn has_guests(&self) -> bool {
+        self.kept.keys().any(|owner| matches!(owner, Owner::Flow(track) if track.in_guest))
     }
 
     pub fn write_to(self, out: &mut impl Write) -> io::Result<()> {
@@ -80,6 +93,45 @@ impl Starts {
             let precedes = (chunk.stream, chunk.index) < (first.stream, first.index);
             first.start_time.saturating_add(precedes.into())
         })
+    }
+}
+
+/// How many bytes to decode from the end of each thread.
+pub(super) struct Ends {
+    guess: u64,
+    grown: FxHashMap<Option<Thread>, u64>,
+}
+
+impl Ends {
+    pub fn new(lines: usize) -> Self {
+        Self { guess: BYTES_PER_LINE.saturating_mul(lines as u64), grown: FxHashMap::default() }
+    }
+
+    /// A decoder of those bytes, and from where it has all of each track.
+    pub fn of<'d>(&self, decoder: &Decoder<'d>) -> Option<(Decoder<'d>, Starts)> {
+        let (ends, mut cuts) = decoder.ends(|thread| self.bytes(thread))?;
+        // Of a track's cuts in several streams, the latest is kept.
+        cuts.sort_unstable_by_key(|(_, chunk)| chunk.index);
+        let start = |(thread, chunk): (_, Chunk)| {
+            let mut context = Context::default();
+            context.thread = thread;
+            (Track::of(&context, chunk.stream), chunk)
+        };
+        Some((ends, Starts(cuts.into_iter().map(start).collect())))
+    }
+
+    /// Reaches further back for the threads that `tails` has too little of.
+    pub fn grow(&mut self, tails: &Tails, starts: &Starts) {
+        let more = |track: Track| {
+            let bytes = self.bytes(track.thread).max(starts.0[&track].bytes);
+            (track.thread, bytes.saturating_mul(BYTES_PER_LINE))
+        };
+        let grown: Vec<_> = tails.short(starts).map(more).collect();
+        self.grown.extend(grown);
+    }
+
+    fn bytes(&self, thread: Option<Thread>) -> u64 {
+        self.grown.get(&thread).copied().unwrap_or(self.guess)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Runs numbered jobs on several threads, and joins their results in order.
+//! Runs jobs on several threads, and joins their results in order. Jobs are made as they are claimed.
 //!
 //! ```text
 //!   0 ...... joined ........ claimed ...... joined + window
@@ -16,16 +16,19 @@ const WINDOW_PER_WORKER: usize = 4;
 
 /// One thread's share of the work.
 pub(crate) trait Worker {
+    type Job: Send;
     type Output: Send;
     type Summary: Send;
 
-    fn work(&mut self, job: usize) -> Self::Output;
+    fn work(&mut self, job: Self::Job) -> Self::Output;
     fn finish(self) -> Self::Summary;
 }
 
 struct Progress<T> {
     claimed: usize,
     joined: usize,
+    /// How many jobs there are; `usize::MAX` until a worker finds no more.
+    jobs: usize,
     finished: BTreeMap<usize, T>,
     /// Workers that wait for room.
     idle: usize,
@@ -34,7 +37,6 @@ struct Progress<T> {
 }
 
 struct Queue<T> {
-    jobs: usize,
     window: usize,
     progress: Mutex<Progress<T>>,
     room: Condvar,
@@ -46,20 +48,26 @@ impl<T> Queue<T> {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn claim(&self) -> Option<usize> {
+    /// Waits for room for one more job, and says whether to go on.
+    fn claim(&self) -> bool {
         let full = |at: &mut Progress<T>| !at.stopped && at.claimed >= at.joined + self.window;
         let mut at = self.lock();
         at.idle += 1;
         let mut at = self.room.wait_while(at, full).unwrap_or_else(PoisonError::into_inner);
         at.idle -= 1;
         at.claimed += 1;
-        (!at.stopped && at.claimed <= self.jobs).then(|| at.claimed - 1)
+        !at.stopped
+    }
+
+    fn end_at(&self, jobs: usize) {
+        self.lock().jobs = jobs;
+        self.result.notify_one();
     }
 
     fn deliver(&self, job: usize, output: T) {
         let mut at = self.lock();
         at.finished.insert(job, output);
-        let is_worth_it = at.finished.len() >= (self.window / 2).min(self.jobs - at.joined);
+        let is_worth_it = at.finished.len() >= (self.window / 2).min(at.jobs - at.joined);
         if at.is_join_asleep && is_worth_it && at.finished.contains_key(&at.joined) {
             at.is_join_asleep = false;
             drop(at);
@@ -67,10 +75,11 @@ impl<T> Queue<T> {
         }
     }
 
-    /// The next result in order, unless a worker has panicked.
+    /// The next result in order, unless all are taken or a worker has panicked.
     fn take(&self) -> Option<T> {
         let pending = |at: &mut Progress<T>| {
-            at.is_join_asleep = !at.stopped && !at.finished.contains_key(&at.joined);
+            at.is_join_asleep =
+                !at.stopped && at.joined < at.jobs && !at.finished.contains_key(&at.joined);
             at.is_join_asleep
         };
         let mut at =
@@ -101,50 +110,64 @@ impl<T> Drop for StopOnPanic<'_, T> {
     }
 }
 
-/// Runs jobs `0..jobs`, calling `join` on this thread. An error from it ends the work early.
+/// Runs `jobs`, calling `join` on this thread. An error from it ends the work early.
 pub(crate) fn run<W: Worker, E>(
-    jobs: usize,
+    mut jobs: impl Iterator<Item = W::Job> + Send,
     threads: usize,
     new_worker: impl Fn() -> W + Sync,
-    mut join: impl FnMut(usize, W::Output) -> Result<(), E>,
+    mut join: impl FnMut(W::Output) -> Result<(), E>,
 ) -> Result<Vec<W::Summary>, E> {
-    let threads = threads.min(jobs);
+    let first: Vec<_> = jobs.by_ref().take(threads).collect();
+    let threads = first.len();
+    let mut jobs = first.into_iter().chain(jobs);
     // Where threads cannot be had, this one does the work.
     let pool = (threads > 1).then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build());
     let Some(Ok(pool)) = pool else {
         let mut worker = new_worker();
-        (0..jobs).try_for_each(|job| join(job, worker.work(job)))?;
+        jobs.try_for_each(|job| join(worker.work(job)))?;
         return Ok(vec![worker.finish()]);
     };
     let progress = Progress {
         claimed: 0,
         joined: 0,
+        jobs: usize::MAX,
         finished: BTreeMap::new(),
         idle: 0,
         is_join_asleep: false,
         stopped: false,
     };
     let queue = Queue {
-        jobs,
         window: threads * WINDOW_PER_WORKER,
         progress: Mutex::new(progress),
         room: Condvar::new(),
         result: Condvar::new(),
+    };
+    // Making a job may wait for the disk, so it does not hold up the queue.
+    let source = Mutex::new((0, jobs));
+    let next_job = || {
+        let (made, jobs) = &mut *source.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(job) = jobs.next() else {
+            queue.end_at(*made);
+            return None;
+        };
+        *made += 1;
+        Some((*made - 1, job))
     };
     let summaries = Mutex::new(Vec::new());
     pool.in_place_scope(|scope| {
         scope.spawn_broadcast(|_, _| {
             let _guard = StopOnPanic(&queue);
             let mut worker = new_worker();
-            while let Some(job) = queue.claim() {
-                queue.deliver(job, worker.work(job));
+            while queue.claim()
+                && let Some((number, job)) = next_job()
+            {
+                queue.deliver(number, worker.work(job));
             }
             let summary = worker.finish();
             summaries.lock().unwrap_or_else(PoisonError::into_inner).push(summary);
         });
         let _guard = StopOnPanic(&queue);
-        let mut results = (0..jobs).map_while(|job| Some((job, queue.take()?)));
-        let joined = results.try_for_each(|(job, output)| join(job, output));
+        let joined = std::iter::from_fn(|| queue.take()).try_for_each(join);
         queue.stop();
         joined
     })?;

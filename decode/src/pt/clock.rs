@@ -98,6 +98,11 @@ impl<'a> Clock<'a> {
         (self.tsc, self.ceiling) = (floor, ceiling);
     }
 
+    /// The latest time that this period can reach.
+    pub fn limit(&self) -> u64 {
+        self.next_sync.filter(|&next| next >= self.tsc).unwrap_or(u64::MAX).min(self.ceiling)
+    }
+
     /// A PSB period begins. `next_sync` is the TSC packet of the one after it.
     pub fn begin_period(&mut self, next_sync: Option<u64>) {
         self.next_sync = next_sync.map(|low| widen(low, self.tsc));

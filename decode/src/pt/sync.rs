@@ -115,7 +115,16 @@ pub(crate) fn time_at_sync(
     earlier: Option<u64>,
 ) -> Option<u64> {
     let run = &trace.streams()[stream].runs[place.run];
-    let bytes = run.read(place.position..place.position + MAX_HEADER_BYTES);
-    let tsc = Header::read(&bytes, 0, Errata::of(trace.pt.cpu)).host_tsc(trace, stream, place)?;
+    let tsc = header_at(trace, stream, place).host_tsc(trace, stream, place)?;
     Some(widen(tsc, run.reference_at(place.position).or(earlier).unwrap_or(tsc)))
+}
+
+/// Whether the PSB+ at `place` has a TSC packet, on whichever clock.
+pub(crate) fn has_time_at_sync(trace: &Trace, stream: usize, place: Place) -> bool {
+    header_at(trace, stream, place).tsc.is_some()
+}
+
+fn header_at(trace: &Trace, stream: usize, Place { run, position }: Place) -> Header {
+    let bytes = trace.streams()[stream].runs[run].read(position..position + MAX_HEADER_BYTES);
+    Header::read(&bytes, 0, Errata::of(trace.pt.cpu))
 }

@@ -113,13 +113,14 @@ impl Flow<'_, '_> {
 
     /// Goes on in `context`, with the thread and code that the sideband has for now. A coarse clock
     /// would miss a fresh mapping or switch, so it is helped on by the instructions that have run
-    /// since it last moved.
+    /// since it last moved, though never past its next reading.
     pub(super) fn enter(&mut self, context: Context, may_switch: bool) {
         let mut tsc = self.clock.now(&self.reader);
         if !self.clock.is_fine && tsc != 0 {
             let instructions = self.engine.instructions - self.meter.instructions_at_tsc;
             let rate = self.clock.nominal_rate().unwrap_or(1.0);
-            tsc = tsc.saturating_add((instructions as f64 * CYCLES_PER_INSTRUCTION * rate) as u64);
+            let guess = (instructions as f64 * CYCLES_PER_INSTRUCTION * rate) as u64;
+            tsc = tsc.saturating_add(guess).min(self.clock.limit());
         }
         let time = self.engine.settings.time_of(tsc);
         let context = self.engine.follow_sideband(context, time, may_switch);

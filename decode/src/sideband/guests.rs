@@ -72,6 +72,11 @@ impl Sideband {
         context.in_guest && !self.guests.0.is_empty()
     }
 
+    /// Whether any guest's own threads are known.
+    pub(crate) fn has_guest_threads(&self) -> bool {
+        self.guests.0.values().any(|guest| guest.threads.is_some())
+    }
+
     /// The guest's own thread on the vCPU of `context`, and when another takes over.
     pub(crate) fn guest_thread(&self, context: &Context, time: u64) -> (Option<Thread>, u64) {
         let running = || {
