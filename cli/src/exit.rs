@@ -7,6 +7,8 @@ use std::process::ExitCode;
 
 use auxtrace_analysis::escape;
 
+use crate::{progress, signals};
+
 pub const STATUS_HELP: &str = "\
 Exit status: 0 if the command did its job, even on a trace with gaps or decode errors; 1 if it could \
 not; 2 for wrong usage; 3 for gaps or decode errors under --strict.";
@@ -45,17 +47,37 @@ pub fn keep_to_the_end<T>(result: T) -> ManuallyDrop<T> {
 }
 
 pub fn status(result: anyhow::Result<Outcome>) -> ExitCode {
+    progress::stop();
+    signals::stop_if_caught();
     match result {
         Ok(Outcome::Done) => ExitCode::SUCCESS,
         Ok(Outcome::Damaged) => DAMAGED.into(),
         #[cfg(target_os = "linux")]
         Ok(Outcome::Program(status)) => status.into(),
         Err(error) if error.chain().any(is_closed_pipe) => ExitCode::SUCCESS,
+        Err(error) if error.chain().any(is_lost_page) => {
+            complain(format!("{error}: {}", shrank("an input")));
+            ExitCode::FAILURE
+        }
         Err(error) => {
             complain(describe(&error));
             ExitCode::FAILURE
         }
     }
+}
+
+/// Why a part of a mapped file is gone.
+pub fn shrank(file: impl Display) -> String {
+    format!(
+        "{file} was shortened while it was being read, or its disk failed; run again once nothing \
+         is rewriting it"
+    )
+}
+
+/// A system call that is given such a part fails, where other code gets `SIGBUS`.
+fn is_lost_page(error: &(dyn std::error::Error + 'static)) -> bool {
+    // Transparent wrappers hide the number, and keep only the text.
+    error.to_string().ends_with(&io::Error::from_raw_os_error(libc::EFAULT).to_string())
 }
 
 fn is_closed_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
@@ -75,6 +97,7 @@ fn describe(error: &anyhow::Error) -> String {
 
 fn say(level: &str, message: impl Display) {
     let line = format!("auxtrace: {level}: {}\n", escape(message.to_string().as_bytes()));
+    let _no_bar = progress::erase();
     // If standard error is gone too, nobody is left to tell.
     let _ = io::stderr().write_all(line.as_bytes());
 }

@@ -1,11 +1,14 @@
 //! Output files, which appear whole or not at all.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::BufWriter;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use auxtrace_storage::Draft;
+
+use crate::{progress, signals};
 
 /// What a file holds, which decides who may read a new one. A replaced file keeps its mode.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,26 +32,27 @@ pub fn write<T>(
         let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let existing = fs::metadata(&target).ok();
         if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+            // It may lead to the terminal.
+            progress::stop();
             return produce(BufWriter::new(&File::options().write(true).open(&target)?));
         }
         let folder = target.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
         let mode = if content == Content::Export && existing.is_none() { 0o666 } else { 0o600 };
-        let file = tempfile::Builder::new()
-            .prefix(".auxtrace-")
-            .permissions(Permissions::from_mode(mode))
-            .tempfile_in(folder)?;
-        let result = produce(BufWriter::new(file.as_file()))?;
+        let draft = Draft::new(folder, mode)?;
+        let file = draft.file();
+        let result = produce(BufWriter::new(file))?;
         if let Some(existing) = existing {
             if durable {
                 // The only copy stays its owner's. This fails for all but root, who alone needs it.
-                let _ = fchown(file.as_file(), Some(existing.uid()), Some(existing.gid()));
+                let _ = fchown(file, Some(existing.uid()), Some(existing.gid()));
             }
-            file.as_file().set_permissions(existing.permissions())?;
+            file.set_permissions(existing.permissions())?;
         }
         if durable {
-            file.as_file().sync_all()?;
+            file.sync_all()?;
         }
-        file.persist(&target)?;
+        signals::stop_if_caught();
+        draft.keep_as(&target)?;
         Ok(result)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))

@@ -6,7 +6,6 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use memmap2::Mmap;
 
 use crate::elf::Layout;
 use crate::{BuildId, Cause, Place, android};
@@ -107,24 +106,20 @@ impl Contents {
 /// simpleperf's cache has folders named `x.apk!`, so the path is first taken as it stands.
 fn map_file_or_library(path: &Path) -> io::Result<Bytes> {
     let Some((apk, name)) = android::split(path).filter(|_| !path.exists()) else {
-        return map_regular_file(path).map(Bytes::from_owner);
+        return map_regular_file(path);
     };
-    let apk = Bytes::from_owner(map_regular_file(apk)?);
+    let apk = map_regular_file(apk)?;
     let library = android::libraries(&apk)?.into_iter().find(|library| library.name == name);
     let absent = || io::Error::other("the APK stores no such library uncompressed");
     Ok(apk.slice(library.ok_or_else(absent)?.bytes))
 }
 
-#[expect(unsafe_code, reason = "mapping a file is what makes a large image free to open")]
-pub(crate) fn map_regular_file(path: &Path) -> io::Result<Mmap> {
+pub(crate) fn map_regular_file(path: &Path) -> io::Result<Bytes> {
     // Opening a file in /proc, which claims to be empty, may have effects too.
     if fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() == 0) {
         return Err(io::Error::other("the file is empty"));
     }
-    let file = open_regular(path)?;
-    // SAFETY: the mapping is read-only and we never write to the file. Like a dynamic loader, we
-    // rely on others replacing an executable rather than rewriting it while it is in use.
-    unsafe { Mmap::map(&file) }
+    auxtrace_storage::map(&open_regular(path)?, path)
 }
 
 pub(crate) fn open_regular(path: &Path) -> io::Result<File> {

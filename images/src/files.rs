@@ -104,7 +104,7 @@ impl Files {
     pub fn read(&self, path: &Path) -> io::Result<Bytes> {
         self.read_with(path, || match fs::metadata(path)? {
             metadata if metadata.is_file() && metadata.len() == 0 => Ok(Bytes::new()),
-            _ => map_regular_file(path).map(Bytes::from_owner),
+            _ => map_regular_file(path),
         })
     }
 
@@ -266,7 +266,7 @@ fn whole(path: &Path) -> Result<Bytes, String> {
     let read = || {
         let file = open_regular(path)?;
         if file.metadata()?.len() > 0 {
-            return map_regular_file(path).map(Bytes::from_owner);
+            return map_regular_file(path);
         }
         let mut bytes = Vec::new();
         file.take(MAX_UNSIZED_BYTES).read_to_end(&mut bytes)?;

@@ -53,7 +53,7 @@ pub enum Error {
         offset: u64,
     },
     /// There is nowhere to put decompressed records.
-    #[error("cannot decompress to a temporary file: {0}; set TMPDIR to a folder with free space")]
+    #[error("cannot decompress: {0}")]
     Spool(io::Error),
 }
 

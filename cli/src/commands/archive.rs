@@ -37,7 +37,10 @@ pub fn write(archive: &Archive, path: &Path) -> anyhow::Result<Vec<String>> {
         let files: Vec<_> = archive.items().iter().map(|item| item.path.clone()).collect();
         output::check_apart(path, &files)?;
     }
-    output::write(path, output::Content::Recording, |out| Ok(archive.write(out)?))?;
+    output::write(path, output::Content::Recording, |out| {
+        let _shown = crate::progress::filling(out.get_ref(), None);
+        Ok(archive.write(out)?)
+    })?;
     let mut lines = Vec::new();
     for ArchiveItem { kind, path, size, .. } in archive.items() {
         let name = escape(path.as_os_str().as_encoded_bytes());

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 
 use auxtrace_analysis::{Problems, dump};
 
-use crate::{Outcome, Reading, warn};
+use crate::{Outcome, Reading, progress, warn};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -27,6 +27,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let (trace, selection) = (&session.trace, &session.selection);
     let mut out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
     let mut problems = Problems::default();
+    let _shown = progress::busy("listing");
     if !args.packets {
         dump::write_records(&mut out, trace, selection)?;
     }

@@ -4,9 +4,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use auxtrace_analysis::stitch::Seams;
+use auxtrace_decode::Stream;
 use auxtrace_decode::rewrite::{stitched_copy_misleads_perf, write_stitched};
 
-use crate::{Outcome, Reading, output, warn};
+use crate::{Outcome, Reading, output, progress, warn};
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -27,6 +28,8 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     if let Some(path) = &args.output {
         session.check_whole_copy(path)?;
         output::write(path, output::Content::Recording, |out| {
+            let bytes = session.trace.streams().iter().map(Stream::bytes).sum();
+            let _shown = progress::filling(out.get_ref(), Some(bytes));
             Ok(write_stitched(&session.trace, out)?)
         })?;
         if stitched_copy_misleads_perf(&session.trace) {

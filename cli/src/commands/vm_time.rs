@@ -11,7 +11,7 @@ use auxtrace_decode::rewrite::write_corrected;
 use auxtrace_decode::vm::Vcpu;
 
 use crate::reading::Session;
-use crate::{Outcome, Reading, output, warn};
+use crate::{Outcome, Reading, output, progress, warn};
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -43,13 +43,19 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
              there is no offset between them to learn"
         );
     }
+    let shown = progress::busy("finding guests");
     let mut report = VmTime::new(session.decoder(), &session.selection, args.longest);
+    drop(shown);
     let target = match &args.output {
         Some(path) => session.check_whole_copy(path).map(|()| Some(&**path))?,
         None => args.in_place.then(|| replaceable_input(&session)).transpose()?,
     };
     if let Some(path) = target {
-        let write = |out: BufWriter<&_>| Ok(write_corrected(&session.trace, out)?);
+        let write = |out: BufWriter<&_>| {
+            let sizes = session.trace.recordings().iter().map(|it| it.data.bytes().len() as u64);
+            let _shown = progress::filling(out.get_ref(), sizes.reduce(u64::saturating_add));
+            Ok(write_corrected(&session.trace, out)?)
+        };
         let content =
             if args.in_place { output::Content::OnlyCopy } else { output::Content::Recording };
         report.set_zeroed_bytes(output::write(path, content, write)?);

@@ -82,7 +82,7 @@ impl Scratch {
     }
 
     /// It sees none of the user's caches, servers and proxies.
-    fn launch(&self, variables: &[(&str, &str)], arguments: &str, stdin: Vec<u8>) -> Run {
+    pub fn launch(&self, variables: &[(&str, &str)], arguments: &str, stdin: Vec<u8>) -> Run {
         let mut command = Command::new(env!("CARGO_BIN_EXE_auxtrace"));
         for (name, _) in std::env::vars_os() {
             let upper = name.to_string_lossy().to_uppercase();

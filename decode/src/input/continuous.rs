@@ -1,6 +1,7 @@
 //! From the successive reads of one AUX ring to its runs.
 
 use auxtrace_pt_packets::PSB;
+use auxtrace_storage::pieces;
 
 use crate::flow::GapCause;
 use crate::pt::find_sync;
@@ -56,9 +57,10 @@ fn padded_end(read: &Segment) -> u64 {
 
 /// Whether all that `read` holds from `offset` on can be padding.
 fn ends_at(read: &Segment, offset: u64) -> bool {
+    let is_zeros = |tail| pieces(tail).flatten().all(|&byte| byte == 0);
     (read.offset..=padded_end(read)).contains(&offset)
         && padded_end(read) - offset < ALIGNMENT
-        && read.bytes[(offset - read.offset) as usize..].iter().all(|&byte| byte == 0)
+        && is_zeros(&read.bytes[(offset - read.offset) as usize..])
 }
 
 #[derive(Default)]

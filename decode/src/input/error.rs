@@ -51,7 +51,7 @@ pub enum OpenProblem {
     )]
     NewerArchive(u64),
     /// It is an archive whose members found no room.
-    #[error("cannot unpack the archive to a temporary file: {0}; TMPDIR says where that goes")]
+    #[error("cannot unpack the archive: {0}")]
     Unpacking(io::Error),
     /// It is an archive whose trace cannot be opened.
     #[error("{0}")]

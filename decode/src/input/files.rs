@@ -1,12 +1,14 @@
 //! Reading files, and telling what they hold.
 
+use std::fs::{self, File};
+use std::io::{self, Seek};
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use auxtrace_images::Files;
 use auxtrace_perf_data::{Bytes, is_perf_data, load, spool};
-use auxtrace_pt_packets::find_psb;
+use auxtrace_pt_packets::{PSB, find_psb};
 
 use super::error::{OpenError, OpenProblem};
 use super::{lldb, snapshot};
@@ -41,7 +43,7 @@ pub(super) fn load_input(files: &Files, path: &Path) -> Result<(PathBuf, Bytes),
             return Files::default().read(path);
         }
         if is_stdin {
-            return spool(io::stdin().lock());
+            return load_stdin();
         }
         let kind = fs::metadata(path)?.file_type();
         if kind.is_char_device() || kind.is_block_device() {
@@ -53,6 +55,16 @@ pub(super) fn load_input(files: &Files, path: &Path) -> Result<(PathBuf, Bytes),
         error.downcast::<OpenProblem>().unwrap_or_else(OpenProblem::Io).at(path)
     })?;
     Ok((path.to_owned(), bytes))
+}
+
+/// A file that the shell has opened needs no copy.
+fn load_stdin() -> io::Result<Bytes> {
+    let mut file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let metadata = file.metadata()?;
+    if metadata.is_file() && metadata.len() > 0 && file.stream_position()? == 0 {
+        return auxtrace_storage::map(&file, Path::new("standard input"));
+    }
+    spool(io::stdin().lock())
 }
 
 /// Reads a file that the user did not name, and which must therefore not block.
@@ -70,7 +82,7 @@ pub(super) fn recognise(bytes: &[u8]) -> Result<InputKind, OpenProblem> {
         Err(OpenProblem::Elf)
     } else if let Some((name, ..)) = PACKED.iter().find(|(_, at, magic)| has_at(*at, magic)) {
         Err(OpenProblem::Packed(name))
-    } else if find_psb(bytes).is_some() {
+    } else if has_psb(bytes) {
         Ok(InputKind::RawPt)
     } else if snapshot::resembles_snapshot(bytes) {
         Ok(InputKind::ArmSnapshot)
@@ -79,4 +91,12 @@ pub(super) fn recognise(bytes: &[u8]) -> Result<InputKind, OpenProblem> {
     } else {
         Err(OpenProblem::NotATrace)
     }
+}
+
+/// Searches a step at a time, so that a large file of another kind does not become resident.
+fn has_psb(bytes: &[u8]) -> bool {
+    const STEP: usize = 1 << 20;
+    let steps = (0..bytes.len()).step_by(STEP);
+    let steps = steps.map(|start| &bytes[start..bytes.len().min(start + STEP + PSB.len())]);
+    steps.inspect(|step| auxtrace_storage::touch(step)).any(|step| find_psb(step).is_some())
 }

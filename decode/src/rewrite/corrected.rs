@@ -3,11 +3,12 @@
 //! A decoder finds the seam between two snapshots by the last PSB+ that both hold. So the later one's
 //! repeated bytes are zeroed only up to that PSB+, and corrected like their twins from there on.
 
-use std::io::{Seek, Write};
+use std::io::{self, Seek, Write};
 use std::ops::Range;
 
 use auxtrace_perf_data::{Auxtrace, RawRecord, Record, RecordType, WriteError, Writer};
 use auxtrace_pt_packets::Packet;
+use auxtrace_storage::touch;
 
 use super::sparse::{Sparse, zeros};
 use super::{RewriteError, addresses, rewrite};
@@ -24,7 +25,7 @@ pub fn write_corrected(trace: &Trace, mut out: impl Write + Seek) -> Result<u64,
     let mut edits = Edits::new(trace);
     if let (true, [stream]) = (trace.is_raw(), trace.streams()) {
         for (_, segment) in stream.runs.iter().flat_map(Run::segments) {
-            out.write_all(edits.apply(&segment.bytes).unwrap_or(&segment.bytes))?;
+            edits.write_raw(&mut out, &segment.bytes)?;
         }
         out.flush()?;
     } else {
@@ -80,6 +81,7 @@ impl Edits {
     }
 
     fn erase(&mut self, bytes: &[u8]) {
+        touch(bytes);
         if bytes.iter().any(|&byte| byte != 0) {
             self.zeroed += bytes.len() as u64;
             self.list.push(Edit { addresses: addresses(bytes), bytes: None });
@@ -111,6 +113,7 @@ impl Edits {
         let Range { start, end } = addresses(bytes);
         let index = |address| self.list.partition_point(|edit| edit.addresses.start < address);
         let edits = Some(&self.list[index(start)..index(end)]).filter(|edits| !edits.is_empty())?;
+        touch(bytes);
         self.scratch.clear();
         self.scratch.extend_from_slice(bytes);
         for edit in edits {
@@ -121,6 +124,21 @@ impl Edits {
             }
         }
         Some(&self.scratch)
+    }
+
+    fn write_raw(&mut self, out: &mut impl Write, mut bytes: &[u8]) -> io::Result<()> {
+        const STEP: usize = 1 << 20;
+        while !bytes.is_empty() {
+            // No piece may end inside an edit.
+            let Range { start, end } = addresses(bytes);
+            let cut = end.min(start + STEP);
+            let before = self.list.partition_point(|edit| edit.addresses.start < cut);
+            let cut = self.list[..before].last().map_or(cut, |edit| cut.max(edit.addresses.end));
+            let piece = bytes.split_off(..cut - start).unwrap_or_default();
+            touch(piece);
+            out.write_all(self.apply(piece).unwrap_or(piece))?;
+        }
+        Ok(())
     }
 
     fn write<W: Write>(

@@ -21,7 +21,13 @@ impl Buffer {
         Self { segment, has_offset, last_sync: None, last_stamp: None, out_of_order: false }
     }
 
+    /// Says that it is being read, so that its pages are given back later.
+    pub(super) fn touch(&self) {
+        auxtrace_storage::touch(&self.segment.bytes);
+    }
+
     pub(super) fn find_landmarks(&mut self, config: &Config) {
+        self.touch();
         let (bytes, is_stamp) = (&self.segment.bytes, |it: &Landmark| it.tsc.is_some());
         self.last_sync = pt::landmarks_backwards(bytes, config).next();
         // If that has no TSC, most likely none has, and searching forwards is faster.
@@ -30,6 +36,7 @@ impl Buffer {
     }
 
     pub(super) fn has_guest(&self, config: &Config) -> bool {
+        self.touch();
         pt::landmarks(&self.segment.bytes, config).any(|landmark| landmark.may_be_guest)
     }
 

@@ -36,6 +36,7 @@ pub(crate) fn join(
     let judge = Judge::new(config, &buffers);
     let mut previous: Option<&Buffer> = None;
     for buffer in &buffers {
+        buffer.touch();
         let fit = match previous {
             _ if buffer.is_blank() => Fit::apart(SeamKind::Empty, Evidence::None),
             Some(previous) => judge.fit(previous, buffer),

@@ -12,6 +12,7 @@ pub(super) fn by_time(mut buffers: Vec<Buffer>, config: &Config, by_tsc: bool) -
     let (mut key, mut newest) = ((0, 0), (0, 0));
     let mut keyed = Vec::with_capacity(buffers.len());
     for mut buffer in buffers {
+        buffer.touch();
         let own = if by_tsc { end_time(&buffer, config, key.0) } else { None };
         let copied = buffer.segment.reference.filter(|_| !by_tsc).map(|time| (time, 0));
         key = own.or(copied).unwrap_or(key);

@@ -15,6 +15,7 @@ pub(crate) fn join_sink(stream: &mut Stream, reads: &[Segment]) {
     let mut previous: Option<Buffer> = None;
     for read in reads {
         let buffer = Buffer::new(read.clone(), true);
+        buffer.touch();
         let fit = match &previous {
             _ if buffer.is_blank() => Fit::apart(SeamKind::Empty, Evidence::None),
             Some(previous) => {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
-use tempfile::NamedTempFile;
+use auxtrace_storage::Draft;
 use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
@@ -140,7 +140,7 @@ impl Debuginfod {
             Failure::Server(format!("cannot write in {cache}, its DEBUGINFOD_CACHE_PATH: {error}"))
         };
         fs::create_dir_all(&self.cache).map_err(unwritable)?;
-        let mut file = NamedTempFile::new_in(&self.cache).map_err(unwritable)?;
+        let draft = Draft::new(&self.cache, 0o600).map_err(unwritable)?;
         let (mut body, mut total) = (response.into_body().into_reader(), 0);
         loop {
             let piece = self.next_piece(&mut body)?;
@@ -150,9 +150,9 @@ impl Debuginfod {
             } else if piece.is_empty() {
                 break;
             }
-            file.write_all(&piece).map_err(unwritable)?;
+            draft.file().write_all(&piece).map_err(unwritable)?;
         }
-        let arrived = Contents::open(file.path(), None).ok();
+        let arrived = Contents::open(draft.path(), None).ok();
         let layout = arrived.as_ref().and_then(|it| it.layout.as_ref());
         let found = layout.and_then(|layout| layout.build_id.as_ref());
         if found.map(BuildId::as_recorded) != Some(id.as_recorded()) {
@@ -163,7 +163,7 @@ impl Debuginfod {
             return Err(Failure::File(format!("{id} is cut or corrupt")));
         }
         fs::create_dir_all(target.parent().unwrap_or(&self.cache)).map_err(unwritable)?;
-        file.persist(target).map(drop).map_err(|error| unwritable(error.error))
+        draft.keep_as(target).map_err(unwritable)
     }
 
     fn next_piece(&self, body: &mut impl Read) -> Result<Vec<u8>, Failure> {

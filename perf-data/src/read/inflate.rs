@@ -5,13 +5,14 @@
 use std::io::Write;
 use std::ops::Range;
 
+use auxtrace_storage::touch;
 use bytes::Bytes;
-use tempfile::SpooledTempFile;
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use crate::frame::{Frame, Unframed};
+use crate::input::Spool;
 use crate::wire::Cursor;
-use crate::{Error, RecordType, Warning, input};
+use crate::{Error, RecordType, Warning};
 
 /// The most that one record may expand to. Real ones hold at most a ring's worth.
 const MAX_EXPANSION: usize = 1 << 30;
@@ -36,6 +37,7 @@ impl Inflated {
         while position < self.bytes.len() {
             let reason = match Frame::first_of(&self.bytes[position..]) {
                 Ok(frame) if !frame.payload_is_cut => {
+                    touch(frame.bytes);
                     position += frame.len();
                     continue;
                 }
@@ -52,7 +54,7 @@ impl Inflated {
 pub struct Inflater {
     decoder: Decoder<'static>,
     buffer: Vec<u8>,
-    spool: SpooledTempFile,
+    spool: Spool,
     len: usize,
     pieces: Vec<(u64, Range<usize>)>,
 }
@@ -62,7 +64,7 @@ impl Inflater {
         Ok(Self {
             decoder: Decoder::new().map_err(Error::Spool)?,
             buffer: vec![0; 1 << 17],
-            spool: input::new_spool(),
+            spool: Spool::new(),
             len: 0,
             pieces: Vec::new(),
         })
@@ -92,6 +94,7 @@ impl Inflater {
 
     fn expand(&mut self, data: &[u8]) -> Result<Option<String>, Error> {
         let start = self.len;
+        touch(data);
         let mut input = InBuffer::around(data);
         while self.len - start <= MAX_EXPANSION {
             let mut output = OutBuffer::around(&mut self.buffer[..]);
@@ -108,9 +111,6 @@ impl Inflater {
     }
 
     pub fn finish(self) -> Result<Inflated, Error> {
-        Ok(Inflated {
-            bytes: input::freeze(self.spool).map_err(Error::Spool)?,
-            pieces: self.pieces,
-        })
+        Ok(Inflated { bytes: self.spool.freeze().map_err(Error::Spool)?, pieces: self.pieces })
     }
 }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use auxtrace_storage::touch;
+
 use super::PerfData;
 use crate::frame::{Frame, Frames};
 use crate::{Attr, Error, Event, Misc, Record, RecordType, Sample, SampleId};
@@ -25,6 +27,7 @@ impl<'a> Records<'a> {
 
     fn next_inflated(&mut self) -> Option<Frame<'a>> {
         let frame = Frame::whole(&self.data.inflated.bytes[self.pending.clone()])?;
+        touch(frame.bytes);
         self.pending.start += frame.len();
         Some(frame)
     }
@@ -123,6 +126,8 @@ impl<'a> RawRecord<'a> {
 
     /// Reads its contents.
     pub fn parse(&self) -> Result<Record<'a>, Error> {
+        // It may have been kept since it was reached.
+        touch(self.frame.bytes);
         let (kind, offset) = (self.kind(), self.offset);
         let record = if kind == RecordType::SAMPLE {
             let event = self.event().ok_or(Error::UnknownEvent { offset })?;

@@ -8,10 +8,23 @@ use crate::frame::{Frame, Unframed};
 use crate::wire::{Cursor, until_nul};
 use crate::{Error, Event, EventUpdateKind, FeatureId, Record, RecordType, Warning};
 
+/// The records that `collect_descriptions` reads. Without them, a pass is saved.
+const DESCRIPTIONS: [RecordType; 5] = [
+    RecordType::ATTR,
+    RecordType::FEATURE,
+    RecordType::TRACING_DATA,
+    RecordType::BUILD_ID,
+    RecordType::EVENT_UPDATE,
+];
+
 impl PerfData {
     /// Finds where the records end, expands them, and collects what they say about the recording.
     pub(super) fn scan(&mut self, is_cut: bool) -> Result<(), Error> {
-        let (warning, is_compressed) = self.find_end(is_cut);
+        let (mut is_compressed, mut has_descriptions) = (false, false);
+        let warning = self.find_end(is_cut, |frame| {
+            is_compressed |= frame.is_compressed();
+            has_descriptions |= DESCRIPTIONS.contains(&frame.header.kind);
+        });
         self.warnings.extend(warning);
         if is_compressed {
             self.inflate_records()?;
@@ -20,26 +33,27 @@ impl PerfData {
                 self.inflate_trace()?;
             }
         }
-        self.collect_descriptions();
+        if is_compressed || has_descriptions {
+            self.collect_descriptions();
+        }
         name_events(&mut self.table.events, &self.features);
         Ok(())
     }
 
-    fn find_end(&self, is_cut: bool) -> (Option<Warning>, bool) {
+    fn find_end(&self, is_cut: bool, mut visit: impl FnMut(&Frame<'_>)) -> Option<Warning> {
         let mut frames = self.frames();
-        let (mut is_compressed, mut cut_payload) = (false, None);
+        let mut cut_payload = None;
         for (offset, frame) in &mut frames {
-            is_compressed |= frame.is_compressed();
+            visit(&frame);
             cut_payload = frame.payload_is_cut.then_some(offset);
         }
         let rest = &frames.file[frames.position..];
         let offset = cut_payload.unwrap_or(frames.position as u64);
-        let warning = match Frame::first_of(rest) {
+        match Frame::first_of(rest) {
             Err(Unframed::BadSize(size)) => Some(Warning::BadRecordSize { offset, size }),
             _ => (is_cut || cut_payload.is_some() || !rest.is_empty())
                 .then_some(Warning::Cut { offset }),
-        };
-        (warning, is_compressed)
+        }
     }
 
     fn inflate_records(&mut self) -> Result<(), Error> {

@@ -46,7 +46,7 @@ impl<W: Write> Sink<W> {
     /// Writes bytes that stay as they are, after all that came before.
     pub fn write_plain(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.end_batch()?;
-        self.out.write_all(bytes)?;
+        auxtrace_storage::pieces(bytes).try_for_each(|piece| self.out.write_all(piece))?;
         self.position += bytes.len() as u64;
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::ops::Range;
 
 use auxtrace_perf_data::{Bytes, spool};
+use auxtrace_storage::{pieces, touch};
 use tar::Header;
 
 const MAGIC: [u8; 4] = *b"\x28\xb5\x2f\xfd";
@@ -25,7 +26,7 @@ pub(super) fn write_member(out: &mut impl Write, name: &str, bytes: &[u8]) -> io
     frame.write_all(header.as_bytes())?;
     // In a block of its own, the name can be read whatever becomes of the rest.
     frame.flush()?;
-    frame.write_all(bytes)?;
+    pieces(bytes).try_for_each(|piece| frame.write_all(piece))?;
     frame.write_all(&[0; BLOCK][..bytes.len().wrapping_neg() % BLOCK])?;
     frame.finish().map(drop)
 }
@@ -68,6 +69,7 @@ impl Read for Member<'_> {
             return if is_padding { Ok(0) } else { Err(io::ErrorKind::InvalidData.into()) };
         }
         let count = (&mut self.frame).take(self.unread).read(buffer)?;
+        touch(self.frame.get_ref().get(..1).unwrap_or_default());
         self.unread -= count as u64;
         if count == 0 && !buffer.is_empty() {
             Err(io::ErrorKind::UnexpectedEof.into())

@@ -6,6 +6,8 @@
 use std::collections::BTreeMap;
 
 use auxtrace_cs_packets::frames::{self, BARRIER, Deformatter, FRAME_LEN, Framing, Piece};
+use auxtrace_perf_data::Bytes;
+use auxtrace_storage::{pieces, stash, touch};
 use rayon::prelude::*;
 
 use crate::flow::GapCause;
@@ -44,6 +46,7 @@ fn split_in_slices(buffer: &[u8], offset: u64, framing: Framing, slice_len: usiz
     let mut last_named = None;
     let slices: Vec<_> = (buffer.chunks(slice_len).enumerate())
         .map(|(index, bytes)| {
+            touch(bytes);
             let lead = last_named;
             last_named = bytes.as_chunks().0.iter().rfind(|it| names_id(it)).or(lead);
             (lead, bytes, offset.wrapping_add((index * slice_len) as u64))
@@ -58,12 +61,10 @@ fn split_in_slices(buffer: &[u8], offset: u64, framing: Framing, slice_len: usiz
     let mut breaks = 0;
     let mut breaks_seen = [0; TRACE_IDS];
     for slice in slices {
-        for mut part in slice.parts {
+        for (part, bytes) in slice.parts {
             let own = breaks + part.breaks_before;
             let is_broken = std::mem::replace(&mut breaks_seen[usize::from(part.id)], own) != own;
-            part.bytes.shrink_to_fit();
-            let segment =
-                Segment { bytes: part.bytes.into(), offset: part.offset, reference: None };
+            let segment = Segment { bytes, offset: part.offset, reference: None };
             append(sources.runs.entry(part.id).or_default(), segment, is_broken);
         }
         breaks += slice.breaks;
@@ -91,17 +92,16 @@ fn append(runs: &mut Vec<Run>, mut segment: Segment, is_broken: bool) {
     runs.push(run);
 }
 
-/// One source's bytes between two breaks of a slice.
+/// Where some of one source's bytes lie in a slice. There is no break among them.
 struct Part {
     id: u8,
     breaks_before: u64,
     offset: u64,
-    bytes: Vec<u8>,
 }
 
 #[derive(Default)]
 struct Slice {
-    parts: Vec<Part>,
+    parts: Vec<(Part, Bytes)>,
     breaks: u64,
     unframed_bytes: u64,
 }
@@ -114,30 +114,53 @@ impl Slice {
             deformatter.push(lead, |_| {});
             offset = offset.wrapping_sub(FRAME_LEN as u64);
         }
-        let mut slice = Self::default();
-        let mut open = [None; TRACE_IDS];
-        let mut take = |piece: Piece<'_>| match piece {
+        let slice = Self::default();
+        let mut unpacker = Unpacker { slice, offset, growing: Vec::new(), open: [None; _] };
+        for frames in pieces(bytes) {
+            deformatter.push(frames, |piece| unpacker.take(&piece));
+            unpacker.put_away();
+        }
+        deformatter.finish(|piece| unpacker.take(&piece));
+        unpacker.put_away();
+        unpacker.slice
+    }
+}
+
+struct Unpacker {
+    slice: Slice,
+    offset: u64,
+    growing: Vec<(Part, Vec<u8>)>,
+    /// For each ID, the index of the part that its next bytes join.
+    open: [Option<usize>; TRACE_IDS],
+}
+
+impl Unpacker {
+    #[inline]
+    fn take(&mut self, piece: &Piece<'_>) {
+        match piece {
             Piece::Data(data) if frames::is_source_id(data.id) => {
-                let index = *open[usize::from(data.id)].get_or_insert_with(|| {
-                    let (id, offset) = (data.id, offset.wrapping_add(data.offset_of(0)));
-                    let breaks_before = slice.breaks;
-                    slice.parts.push(Part { id, breaks_before, offset, bytes: Vec::new() });
-                    slice.parts.len() - 1
+                let index = *self.open[usize::from(data.id)].get_or_insert_with(|| {
+                    let offset = self.offset.wrapping_add(data.offset_of(0));
+                    let part = Part { id: data.id, breaks_before: self.slice.breaks, offset };
+                    self.growing.push((part, Vec::new()));
+                    self.growing.len() - 1
                 });
-                slice.parts[index].bytes.extend_from_slice(data.bytes);
+                self.growing[index].1.extend_from_slice(data.bytes);
             }
             Piece::Barrier { .. } | Piece::Unframed { .. } => {
                 if let Piece::Unframed { len, .. } = piece {
-                    slice.unframed_bytes += len;
+                    self.slice.unframed_bytes += len;
                 }
-                slice.breaks += 1;
-                open = [None; TRACE_IDS];
+                self.slice.breaks += 1;
+                self.open = [None; _];
             }
             _ => {}
-        };
-        deformatter.push(bytes, &mut take);
-        deformatter.finish(&mut take);
-        slice
+        }
+    }
+
+    fn put_away(&mut self) {
+        self.slice.parts.extend(self.growing.drain(..).map(|(part, bytes)| (part, stash(bytes))));
+        self.open = [None; _];
     }
 }
 
