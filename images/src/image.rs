@@ -128,6 +128,12 @@ impl Image {
         self.layout()?.offset_to_address(file_offset)
     }
 
+    /// The file offset, address and size of each segment that is loaded from the ELF file.
+    pub fn segments(&self) -> impl Iterator<Item = (u64, u64, u64)> {
+        let segments = self.layout().into_iter().flat_map(|elf| &elf.segments);
+        segments.map(|segment| (segment.file_offset, segment.address, segment.size))
+    }
+
     /// The file offset of the byte that the ELF file puts at `address`.
     pub fn address_to_offset(&self, address: u64) -> Option<u64> {
         self.layout()?.address_to_offset(address)

@@ -1,16 +1,20 @@
 //! `auxtrace export`.
 
-mod counts;
-mod stacks;
+pub(super) mod counts;
+pub(super) mod stacks;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use auxtrace_analysis::export::counts::Format as Counted;
 use auxtrace_analysis::export::timeline::Viewer;
 
+use crate::sharding::Sharding;
 use crate::{Outcome, Reading, output};
+
+const NOT_TEXT: &str = "this format is not text; name a file with -o FILE";
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -29,6 +33,9 @@ pub struct Args {
 
     #[command(flatten)]
     stacks: stacks::Options,
+
+    #[command(flatten)]
+    sharding: Sharding,
 
     #[command(flatten)]
     reading: Reading,
@@ -78,13 +85,16 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     if args.binary.is_some() && !args.format.is_counted() {
         bail!("this format shows all files, so it takes no --binary");
     }
+    if args.sharding.shard.is_some() && matches!(args.format, Format::Perfetto | Format::Firefox) {
+        bail!("perfetto and firefox timelines take no --shard; choose a window with --time");
+    }
     match args.format {
-        Format::LlvmProfgen => counts::profile(args, |binary, out| binary.write_llvm_profgen(out)),
-        Format::Autofdo => counts::profile(args, |binary, out| binary.write_autofdo(out)),
-        Format::Bolt => counts::profile(args, |binary, out| binary.write_bolt(out)),
-        Format::Lcov => counts::lcov(args),
-        Format::Drcov => counts::drcov(args),
-        Format::Edges => counts::edges(args),
+        Format::LlvmProfgen => counts::run(args, Counted::LlvmProfgen),
+        Format::Autofdo => counts::run(args, Counted::Autofdo),
+        Format::Bolt => counts::run(args, Counted::Bolt),
+        Format::Lcov => counts::run(args, Counted::Lcov),
+        Format::Drcov => counts::run(args, Counted::Drcov),
+        Format::Edges => counts::run(args, Counted::Edges),
         Format::Folded | Format::Flamegraph => stacks::flames(args),
         Format::Perfetto => stacks::timeline(args, Viewer::Perfetto),
         #[cfg(feature = "firefox")]
@@ -104,15 +114,20 @@ impl Args {
         self.output.as_deref().filter(|path| *path != Path::new("-"))
     }
 
+    /// The file for a partial result, if one is asked for.
+    fn part(&self) -> Option<&Path> {
+        self.sharding.shard.and(self.output.as_deref())
+    }
+
     /// Refuses a wrong output before any time is spent on decoding.
     fn check_output(&self) -> anyhow::Result<()> {
-        match self.file() {
+        match self.part().or(self.file()) {
             Some(file) => {
                 output::check_apart(file, self.binary.as_ref().map(PathBuf::from).as_slice())?;
                 self.reading.check_apart(file)
             }
             None if self.format.is_text() => Ok(()),
-            None => bail!("this format is not text; name a file with -o FILE"),
+            None => bail!(NOT_TEXT),
         }
     }
 
@@ -121,17 +136,25 @@ impl Args {
         &self,
         produce: impl FnOnce(&mut (dyn Write + Send)) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        fn flushed<T>(
-            mut out: impl Write + Send,
-            produce: impl FnOnce(&mut (dyn Write + Send)) -> anyhow::Result<T>,
-        ) -> anyhow::Result<T> {
-            let result = produce(&mut out)?;
-            out.flush()?;
-            Ok(result)
-        }
-        match self.file() {
-            Some(file) => output::write(file, output::Content::Export, |out| flushed(out, produce)),
-            None => flushed(BufWriter::new(io::stdout()), produce),
-        }
+        write_to(self.file(), produce)
+    }
+}
+
+/// Sends what `produce` writes to `file`, or else to standard output.
+fn write_to<T>(
+    file: Option<&Path>,
+    produce: impl FnOnce(&mut (dyn Write + Send)) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    fn flushed<T>(
+        mut out: impl Write + Send,
+        produce: impl FnOnce(&mut (dyn Write + Send)) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let result = produce(&mut out)?;
+        out.flush()?;
+        Ok(result)
+    }
+    match file {
+        Some(file) => output::write(file, output::Content::Export, |out| flushed(out, produce)),
+        None => flushed(BufWriter::new(io::stdout()), produce),
     }
 }

@@ -1,11 +1,13 @@
 //! Choosing the file that a profile is for.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
 
-use auxtrace_images::{Image, Images, LinesError};
+use auxtrace_images::{Image, Images};
 
+use super::outline::Outline;
 use super::tally::Tally;
 use super::{Counts, File, Identity};
 use crate::stacks::file_name;
@@ -17,7 +19,7 @@ const MOST_LISTED: usize = 12;
 /// One ELF file, and what ran in it.
 #[derive(Debug)]
 pub struct Binary<'a> {
-    pub(super) image: Arc<Image>,
+    pub(super) outline: Cow<'a, Outline>,
     pub(super) tally: &'a Tally,
 }
 
@@ -40,19 +42,19 @@ pub enum BinaryError {
     /// It is plain code, which has no addresses of its own.
     #[error("{0} is no ELF file, which this format needs")]
     NotElf(String),
-    /// It has no source lines.
-    #[error(transparent)]
-    NoLines(LinesError),
+    /// It has no source lines, for this reason.
+    #[error("{0}")]
+    NoLines(String),
 }
 
 impl Counts {
     /// The one program that ran, as against libraries and the kernel; or else the only file.
     pub fn main_binary(&self) -> Result<Binary<'_>, BinaryError> {
-        let all: Vec<_> = self.files.values().collect();
-        let programs: Vec<_> = all.iter().copied().filter(|file| file.is_program()).collect();
+        let all: Vec<_> = self.files.iter().collect();
+        let programs: Vec<_> = all.iter().copied().filter(|(_, file)| file.is_program()).collect();
         match (&programs[..], &all[..]) {
             (_, []) => Err(BinaryError::NothingRan),
-            ([only], _) | ([], [only]) => only.binary(&only.images[0]),
+            ([(_, only)], _) | ([], [(_, only)]) => only.binary(),
             ([], files) | (files, _) => Err(BinaryError::NoMain(describe(files.iter().copied()))),
         }
     }
@@ -60,75 +62,78 @@ impl Counts {
     /// The file that `wanted` names: by the path of a copy, its recorded path, its file name, or
     /// its build ID or the start of that. A copy is used for its symbols and lines.
     pub fn binary(&self, wanted: &OsStr) -> Result<Binary<'_>, BinaryError> {
+        let copy = copy_at(wanted);
+        let identity = copy.as_deref().map(Identity::of);
+        let file = self.find(&wanted.to_string_lossy(), identity.as_ref())?;
+        copy.map_or_else(|| file.binary(), |copy| file.binary_in(Cow::Owned(Outline::of(copy))))
+    }
+
+    /// The file of which `text` is the path of a `copy`, or else the one that it is a name for.
+    pub(super) fn find(&self, text: &str, copy: Option<&Identity>) -> Result<&File, BinaryError> {
         if self.files.is_empty() {
             return Err(BinaryError::NothingRan);
         }
-        let text = wanted.to_string_lossy();
-        let unknown = || BinaryError::Unknown(text.to_string(), describe(self.files.values()));
-        if Path::new(wanted).is_file() {
-            let copy = Images::default().add_file(wanted);
-            return self.files.get(&Identity::of(&copy)).ok_or_else(unknown)?.binary(&copy);
-        }
-        match self.files.values().filter(|file| file.is_called(&text)).collect::<Vec<_>>()[..] {
-            [] => Err(unknown()),
-            [only] => only.binary(&only.images[0]),
-            ref all => Err(BinaryError::Ambiguous(text.to_string(), describe(all.iter().copied()))),
+        let fits = |(identity, file): &(&Identity, &File)| {
+            copy.map_or_else(|| file.is_called(identity, text), |copy| copy == *identity)
+        };
+        match self.files.iter().filter(fits).collect::<Vec<_>>()[..] {
+            [] => Err(BinaryError::Unknown(text.to_owned(), describe(self.files.iter()))),
+            [(_, only)] => Ok(only),
+            ref all => Err(BinaryError::Ambiguous(text.to_owned(), describe(all.iter().copied()))),
         }
     }
 }
 
+pub(super) fn copy_at(path: &OsStr) -> Option<Arc<Image>> {
+    Path::new(path).is_file().then(|| Images::default().add_file(path))
+}
+
 impl File {
-    fn binary(&self, image: &Arc<Image>) -> Result<Binary<'_>, BinaryError> {
-        match code_start(image) {
-            Some(_) => Ok(Binary { image: Arc::clone(image), tally: &self.tally }),
-            None => Err(BinaryError::NotElf(image.name().to_owned())),
+    pub(super) fn binary(&self) -> Result<Binary<'_>, BinaryError> {
+        self.binary_in(Cow::Borrowed(&self.outline))
+    }
+
+    fn binary_in<'a>(&'a self, outline: Cow<'a, Outline>) -> Result<Binary<'a>, BinaryError> {
+        match outline.layout.code_start {
+            Some(_) => Ok(Binary { outline, tally: &self.tally }),
+            None => Err(BinaryError::NotElf(outline.name.clone())),
         }
     }
 
-    fn is_program(&self) -> bool {
-        let image = &self.images[0];
-        let name = file_name(image.name());
+    pub(super) fn is_program(&self) -> bool {
+        let (name, code_start) = (file_name(self.name()), self.outline.layout.code_start);
         let is_library = name.split('.').skip(1).any(|part| part == "so");
-        let is_in_user_space = code_start(image).is_some_and(|start| start.cast_signed() >= 0);
+        let is_in_user_space = code_start.is_some_and(|start| start.cast_signed() >= 0);
         is_in_user_space && !is_library && !name.starts_with('[')
     }
 
-    fn is_called(&self, text: &str) -> bool {
-        let id = self.images[0].build_id().map(ToString::to_string).unwrap_or_default();
+    pub(super) fn is_called(&self, identity: &Identity, text: &str) -> bool {
+        let is_build_id = matches!(identity, Identity::BuildId(_));
         // perf pads a short ID with zeros.
         let has_id = text.len() >= SHORTEST_ID
-            && !id.is_empty()
-            && format!("{id:0<40}").starts_with(&text.to_ascii_lowercase());
-        has_id
-            || self
-                .images
-                .iter()
-                .any(|image| [image.name(), file_name(image.name())].contains(&text))
+            && is_build_id
+            && format!("{:0<40}", identity.to_string()).starts_with(&text.to_ascii_lowercase());
+        has_id || self.names.iter().any(|name| [name, file_name(name)].contains(&text))
     }
 }
 
 impl Binary<'_> {
     /// Its path, as it was recorded or given. It is not escaped.
     pub fn name(&self) -> &str {
-        self.image.name()
+        &self.outline.name
     }
 
     /// The address that the file gives to `offset`. Code outside its segments has none.
     pub(super) fn address(&self, offset: u64) -> Option<u64> {
-        self.image.offset_to_address(offset)
+        self.outline.layout.address(offset)
     }
 }
 
-/// The address of the first executable segment.
-pub(super) fn code_start(image: &Arc<Image>) -> Option<u64> {
-    Some(image.executable_mappings(None).ok()?.first()?.start)
-}
-
-fn describe<'a>(files: impl Iterator<Item = &'a File>) -> Vec<String> {
+fn describe<'a>(files: impl Iterator<Item = (&'a Identity, &'a File)>) -> Vec<String> {
     let mut names: Vec<_> = files
-        .map(|file| match (file.images[0].name(), file.images[0].build_id()) {
-            (name, Some(id)) => format!("{name} ({id})"),
-            (name, None) => name.to_owned(),
+        .map(|(identity, file)| match identity {
+            Identity::BuildId(_) => format!("{} ({identity})", file.name()),
+            Identity::Contents(..) => file.name().to_owned(),
         })
         .collect();
     names.sort_unstable();

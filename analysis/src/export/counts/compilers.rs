@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 
 use super::Binary;
-use super::binary::code_start;
 use super::edges::write_edges;
+use super::outline::NOT_KEPT;
 use super::tally::summed;
 
 /// `llvm-profgen` rounds the code's start down to this, whatever the machine's page size.
@@ -21,11 +21,11 @@ type Pairs = Vec<((u64, u64), u64)>;
 impl Binary<'_> {
     /// Writes what `llvm-profgen --unsymbolized-profile` reads.
     pub fn write_llvm_profgen(&self, mut out: impl Write) -> io::Result<()> {
-        let base = code_start(&self.image).unwrap_or(0) & !(PROFGEN_PAGE - 1);
+        let base = self.outline.layout.code_start.unwrap_or(0) & !(PROFGEN_PAGE - 1);
         let runs = self.tally.sorted_runs().into_iter().filter_map(|(run, count)| {
             Some(((self.address(run.first)?, self.address(run.last)?), count))
         });
-        let branches = self.inner_branches().chain(self.entries(PROFGEN_OUTSIDE));
+        let branches = self.inner_branches().chain(self.entries(PROFGEN_OUTSIDE)?);
         for (mut pairs, sign) in [(runs.collect(), "-"), (summed(branches), "->")] {
             for ((from, to), _) in &mut pairs {
                 (*from, *to) = (from.wrapping_sub(base), to.wrapping_sub(base));
@@ -52,7 +52,7 @@ impl Binary<'_> {
         let exits = self.tally.jumps.iter().filter(|(jump, _)| jump.to.is_none());
         let exits =
             exits.filter_map(|(it, &count)| Some(((self.address(it.from)?, OUTSIDE), count)));
-        let branches = self.inner_branches().chain(exits).chain(self.entries(OUTSIDE));
+        let branches = self.inner_branches().chain(exits).chain(self.entries(OUTSIDE)?);
         for ((from, to), count) in summed(branches) {
             // The trace does not say which were mispredicted.
             writeln!(out, "B {from:x} {to:x} {count} 0")?;
@@ -77,12 +77,10 @@ impl Binary<'_> {
     }
 
     /// How often each function was entered from another file, or from code that was not traced.
-    fn entries(&self, outside: u64) -> impl Iterator<Item = ((u64, u64), u64)> {
-        self.tally.arrivals(|_| true).into_iter().filter_map(move |(offset, count)| {
-            let extent = self.image.extent_at(offset);
-            let is_entry = extent.is_function && extent.start == offset;
-            Some(((outside, self.address(offset).filter(|_| is_entry)?), count))
-        })
+    fn entries(&self, outside: u64) -> io::Result<Pairs> {
+        let is_entry = self.outline.entry_test().ok_or_else(|| io::Error::other(NOT_KEPT))?;
+        let entries = self.tally.arrivals(|_| true).into_iter().filter(|&(at, _)| is_entry(at));
+        Ok(entries.filter_map(|(at, count)| Some(((outside, self.address(at)?), count))).collect())
     }
 
     /// BOLT's records of runs. It counts the edges between the blocks inside an `F`, and for an

@@ -6,9 +6,11 @@ use std::io::{self, Write};
 use auxtrace_decode::Decoder;
 use auxtrace_decode::flow::{Chunk, Code, Consumer, Event, Path, Time};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::table::Table;
 use crate::Problems;
+use crate::parts::{Kind, Part};
 
 /// How often each branch was taken, over any number of traces.
 #[derive(Debug, Default)]
@@ -28,9 +30,48 @@ impl Edges {
         problems
     }
 
+    /// Runs `decoder` on its shard.
+    pub fn part(decoder: &Decoder<'_>) -> Part {
+        let mut edges = Self::default();
+        let problems = edges.add(decoder);
+        Part::new::<Sharded>(decoder, &problems, (), Sums(edges.counts))
+    }
+
     /// Writes a `FROM TO COUNT` line for each, in order of the addresses, which are hexadecimal.
     pub fn write(&self, out: impl Write) -> io::Result<()> {
         write_edges(self.counts.iter().map(|(&edge, &count)| (edge, count)).collect(), out)
+    }
+}
+
+pub(crate) struct Sharded;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Sums(#[serde(serialize_with = "super::in_order")] FxHashMap<(u64, u64), u64>);
+
+impl Kind for Sharded {
+    type Settings = ();
+    type Piece = Sums;
+    type Total = Sums;
+    type Output = Edges;
+
+    fn command((): &()) -> String {
+        "export --format edges".to_owned()
+    }
+
+    fn join((): &(), sums: &mut Sums, next: Sums) {
+        Self::add(&(), sums, next);
+    }
+
+    fn fold((): &(), sums: Sums) -> Sums {
+        sums
+    }
+
+    fn add((): &(), sums: &mut Sums, other: Sums) {
+        super::add_counts(&mut sums.0, other.0);
+    }
+
+    fn finish((): (), sums: Sums) -> Edges {
+        Edges { counts: sums.0 }
     }
 }
 

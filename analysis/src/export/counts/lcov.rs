@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
 
-use auxtrace_images::{LineRow, LinesError};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::{Binary, BinaryError};
 use crate::escape;
@@ -15,7 +13,7 @@ use crate::escape;
 #[derive(Debug)]
 pub struct Coverage {
     sources: BTreeMap<PathBuf, Source>,
-    damage: Option<LinesError>,
+    damage: Option<String>,
 }
 
 #[derive(Debug, Default)]
@@ -31,47 +29,33 @@ impl Binary<'_> {
     /// Within a function, a line counts as often as its instruction that ran most. Its copies in
     /// several functions, through inlining or templates, add up.
     pub fn coverage(&self) -> Result<Coverage, BinaryError> {
-        let (image, heat) = (&self.image, self.tally.heat());
-        let table = image.lines().map_err(|error| BinaryError::NoLines(error.clone()))?;
-        let mut peaks = FxHashMap::<Arc<str>, FxHashMap<(u32, u64), u64>>::default();
+        let (table, heat) =
+            (self.outline.lines().map_err(BinaryError::NoLines)?, self.tally.heat());
         let mut sources = BTreeMap::<PathBuf, Source>::new();
-        let mut functions = FxHashSet::default();
-        let mut extent = image.extent_at(0);
-        for LineRow { line, offsets, .. } in table.rows().filter(|row| row.line.line != 0) {
-            if !(extent.start..extent.end).contains(&offsets.start) {
-                extent = image.extent_at(offsets.start);
-            }
-            if offsets.start == extent.start
-                && let Some(name) = extent.symbol.and_then(|index| image.linkage_name(index))
-                && functions.insert(extent.start)
-            {
-                let named = &mut sources.entry(tidy(&line.file)).or_default().functions;
-                named.entry(name.into_owned()).or_insert((line.line, 0)).1 +=
-                    heat.peak(extent.start, extent.start + 1);
-            }
-            if !offsets.is_empty() {
-                let in_file = peaks.entry(line.file).or_default();
-                let peak = in_file.entry((line.line, extent.start)).or_default();
-                *peak = heat.peak(offsets.start, offsets.end).max(*peak);
-            }
+        for (name, row) in &table.functions {
+            let source = sources.entry(tidy(&table.sources[row.source as usize])).or_default();
+            source.functions.entry(name.clone()).or_insert((row.line, 0)).1 +=
+                heat.peak(row.start, row.start.saturating_add(1));
         }
-        for (file, peaks) in peaks {
-            let lines = &mut sources.entry(tidy(&file)).or_default().lines;
+        let mut peaks = vec![FxHashMap::<(u32, u64), u64>::default(); table.sources.len()];
+        for row in &table.rows {
+            let peak = peaks[row.source as usize].entry((row.line, row.function)).or_default();
+            *peak = heat.peak(row.start, row.start.saturating_add(row.length)).max(*peak);
+        }
+        for (file, peaks) in table.sources.iter().zip(peaks).filter(|it| !it.1.is_empty()) {
+            let lines = &mut sources.entry(tidy(file)).or_default().lines;
             for ((line, _), count) in peaks {
                 *lines.entry(line).or_default() += count;
             }
         }
-        match table.damage().cloned() {
-            Some(damage) if sources.is_empty() => Err(BinaryError::NoLines(damage)),
-            damage => Ok(Coverage { sources, damage }),
-        }
+        Ok(Coverage { sources, damage: table.damage.clone() })
     }
 }
 
 impl Coverage {
     /// Why some lines are left out, if any are.
-    pub fn damage(&self) -> Option<&LinesError> {
-        self.damage.as_ref()
+    pub fn damage(&self) -> Option<&str> {
+        self.damage.as_deref()
     }
 
     /// Writes what `genhtml` reads.

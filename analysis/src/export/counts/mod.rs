@@ -19,26 +19,33 @@ mod borders;
 mod compilers;
 mod counter;
 mod drcov;
-mod edges;
+pub(crate) mod edges;
 mod lcov;
+mod lines;
+mod outline;
+pub(crate) mod sharded;
 mod table;
 mod tally;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
+use std::fmt;
 use std::hash::{BuildHasher, Hash};
-use std::sync::Arc;
 
 use auxtrace_decode::Decoder;
-use auxtrace_images::Image;
+use auxtrace_images::{Image, ImageId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use serde::{Deserialize, Serialize, Serializer};
 
 pub use self::binary::{Binary, BinaryError};
 use self::counter::{Counter, Tallies};
 pub use self::edges::Edges;
 pub use self::lcov::Coverage;
+use self::outline::Outline;
+pub use self::sharded::{Format, Merged};
 use self::tally::Tally;
 use crate::Problems;
 
@@ -49,17 +56,18 @@ pub struct Counts {
 }
 
 /// What makes the images of two recordings the same.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Identity {
     BuildId(Vec<u8>),
     /// The file's length, and a hash of its bytes.
     Contents(usize, u64),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct File {
-    /// Each path under which it ran, in order. There is at least one.
-    images: Vec<Arc<Image>>,
+    /// Each path under which it ran. There is at least one.
+    names: BTreeSet<String>,
+    outline: Outline,
     tally: Tally,
 }
 
@@ -73,8 +81,17 @@ impl Counts {
             Ok::<(), Infallible>(())
         });
         open.into_iter().flatten().for_each(|piece| spanning.add_run(piece));
+        self.add_counters(spanning, counters, |_, _| {})
+    }
 
-        let (mut all, mut problems) = (spanning, Problems::default());
+    /// Adds what the workers of one trace counted to `all`, and that to these counts.
+    fn add_counters(
+        &mut self,
+        mut all: Tallies,
+        counters: Vec<Counter>,
+        mut identified: impl FnMut(ImageId, &Identity),
+    ) -> Problems {
+        let mut problems = Problems::default();
         for mut counter in counters {
             problems.merge(&counter.problems);
             for (id, image) in std::mem::take(&mut counter.tallies.images) {
@@ -83,17 +100,29 @@ impl Counts {
             }
         }
         for (id, image) in std::mem::take(&mut all.images) {
-            self.add_image(image, std::mem::take(all.of(id)));
+            let (identity, tally) = (Identity::of(&image), std::mem::take(all.of(id)));
+            identified(id, &identity);
+            let names = [image.name().to_owned()].into();
+            File { names, outline: Outline::of(image), tally }.add_to(&mut self.files, identity);
         }
         problems
     }
+}
 
-    fn add_image(&mut self, image: Arc<Image>, tally: Tally) {
-        let new = || File { images: Vec::new(), tally: Tally::default() };
-        let file = self.files.entry(Identity::of(&image)).or_insert_with(new);
-        file.tally.merge(tally);
-        if let Err(at) = file.images.binary_search_by(|known| known.name().cmp(image.name())) {
-            file.images.insert(at, image);
+impl File {
+    fn name(&self) -> &str {
+        self.names.first().map_or("", String::as_str)
+    }
+
+    fn add_to(self, files: &mut BTreeMap<Identity, Self>, identity: Identity) {
+        match files.entry(identity) {
+            Entry::Vacant(place) => drop(place.insert(self)),
+            Entry::Occupied(known) => {
+                let known = known.into_mut();
+                known.names.extend(self.names);
+                known.outline.merge(self.outline);
+                known.tally.merge(self.tally);
+            }
         }
     }
 }
@@ -112,6 +141,26 @@ impl Identity {
             }
         }
     }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BuildId(id) => id.iter().try_for_each(|byte| write!(f, "{byte:02x}")),
+            Self::Contents(length, hash) => write!(f, "{length} bytes with hash {hash:x}"),
+        }
+    }
+}
+
+/// Writes a hashed collection in order, so that a part's bytes do not depend on the threads.
+fn in_order<T, S>(items: T, out: S) -> Result<S::Ok, S::Error>
+where
+    T: IntoIterator<Item: Ord + Serialize>,
+    S: Serializer,
+{
+    let mut items: Vec<_> = items.into_iter().collect();
+    items.sort_unstable();
+    items.serialize(out)
 }
 
 fn add_counts<K: Eq + Hash>(sums: &mut FxHashMap<K, u64>, mut more: FxHashMap<K, u64>) {

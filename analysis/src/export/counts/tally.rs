@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
-use super::add_counts;
+use super::{add_counts, in_order};
 
 /// Instructions that ran in a row with no branch taken. One starts at a branch's target or where
 /// flow begins, and stops at a taken branch or where flow is cut.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Run {
     pub first: u64,
     /// The last instruction.
@@ -17,8 +18,14 @@ pub(super) struct Run {
     pub end: u64,
 }
 
+impl Run {
+    pub fn is_sound(&self) -> bool {
+        self.first.max(self.last) <= self.end
+    }
+}
+
 /// A jump, call or return that was taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Jump {
     pub from: u64,
     /// `None` if that is unknown, or outside the image.
@@ -27,13 +34,17 @@ pub(super) struct Jump {
 }
 
 /// Sums and sets, which merge exactly in any order.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Tally {
+    #[serde(serialize_with = "in_order")]
     pub runs: FxHashMap<Run, u64>,
+    #[serde(serialize_with = "in_order")]
     pub jumps: FxHashMap<Jump, u64>,
     /// Conditional branches that fell through, with the instruction after each.
+    #[serde(serialize_with = "in_order")]
     pub forks: FxHashMap<u64, u64>,
     /// The instructions after the calls that were made.
+    #[serde(serialize_with = "in_order")]
     pub return_sites: FxHashSet<u64>,
 }
 
@@ -47,6 +58,10 @@ impl Tally {
         add_counts(&mut self.jumps, other.jumps);
         self.forks.extend(other.forks);
         self.return_sites.extend(other.return_sites);
+    }
+
+    pub fn is_sound(&self) -> bool {
+        self.runs.keys().all(Run::is_sound) && self.forks.iter().all(|(at, next)| at <= next)
     }
 
     pub fn sorted_runs(&self) -> Vec<(Run, u64)> {

@@ -1,8 +1,9 @@
-use auxtrace_decode::{OpenOptions, Trace};
+use auxtrace_decode::{OpenOptions, Shard, Trace};
 use auxtrace_pt_packets::Packet::{Fup, Ovf, Psb, PsbEnd, ShortTnt, Tip, TipPgd, TipPge};
 use auxtrace_pt_packets::{Ip, Packet, Tnt};
 
 use super::*;
+use crate::parts::{Part, Whole};
 
 /// `0: nop; 1: jnz 0; 3: nop; 4: jnz 0; 6: nop; 7: jmp rax`, and a byte that never runs.
 const CODE: [u8; 10] = [0x90, 0x75, 0xfd, 0x90, 0x75, 0xfa, 0x90, 0xff, 0xe0, 0xcc];
@@ -46,10 +47,27 @@ fn plain(runs: Vec<(tally::Run, u64)>) -> Vec<(u64, u64, u64)> {
     runs.into_iter().map(|(run, count)| (run.first, run.last, count)).collect()
 }
 
+/// The runs of `count` shards, merged from the last to the first.
+fn merged_runs(decoder: &Decoder<'_>, count: u32) -> Vec<(tally::Run, u64)> {
+    let part = |number| {
+        let decoder = decoder.clone().shard(Shard::new(number, count).unwrap());
+        let mut bytes = Vec::new();
+        Counts::part(&decoder, Format::Drcov, None).write(&mut bytes).unwrap();
+        Part::read(&bytes[..]).unwrap()
+    };
+    let mut all = part(count);
+    (1..count).rev().for_each(|number| all.merge(part(number)).unwrap());
+    let (Whole::Counts(merged), _) = all.finish().unwrap() else { unreachable!() };
+    merged.counts().files.values().flat_map(|file| file.tally.sorted_runs()).collect()
+}
+
 #[track_caller]
 fn assert_runs(packets: &[&[Packet]], expected: &[(u64, u64, u64)]) {
     for decoder in decoders(&trace(packets)) {
         assert_eq!(plain(tally(&decoder).sorted_runs()), expected);
+        for count in [1, 2, 3, 16] {
+            assert_eq!(plain(merged_runs(&decoder, count)), expected, "in {count} shards");
+        }
     }
 }
 

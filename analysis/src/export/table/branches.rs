@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use auxtrace_decode::flow::{Branch, Chunk, Code, Consumer, Context, EndCause, Event, Path, Time};
-use auxtrace_decode::{Decoder, Sideband};
+use auxtrace_decode::{Decoder, Shard, Sideband};
 use auxtrace_isa::Kind as Instruction;
 
 use super::writer::{Kind, Table, id, known};
@@ -45,9 +45,16 @@ struct Row {
 /// The rows of one chunk, by who ran.
 type Slices = Vec<(Context, Vec<Row>)>;
 
-pub(super) fn write(decoder: Decoder<'_>, out: impl Write + Send) -> io::Result<Problems> {
+pub(super) fn write(
+    decoder: Decoder<'_>,
+    shard: Option<Shard>,
+    out: impl Write + Send,
+) -> io::Result<Problems> {
     let (trace, functions) = (decoder.trace(), Functions::default());
-    let (mut table, mut rows) = (Table::new(trace, "branches", COLUMNS, out)?, 0);
+    let mut table = Table::new(&decoder, shard, "branches", COLUMNS, out)?;
+    // How many rows come before a shard is not known, so each has its own share of all numbers.
+    let mut rows =
+        shard.map_or(0, |it| i64::MAX as u64 / u64::from(it.count()) * u64::from(it.number() - 1));
     let new_lister = || Lister {
         sideband: trace.sideband(),
         functions: &functions,

@@ -1,12 +1,14 @@
 //! The table of calls.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
-use auxtrace_decode::Decoder;
+use auxtrace_decode::{Decoder, Shard};
 
 use super::writer::{Kind, Table, id, known};
 use crate::Problems;
 use crate::export::nesting::{Nesting, Step};
+use crate::stacks::ordered::Change;
 use crate::stacks::{Ending, Frame, FunctionId, Link, Moment};
 
 const COLUMNS: [(&str, Kind); 16] = [
@@ -37,10 +39,18 @@ struct Call {
     in_callees: u64,
 }
 
-pub(super) fn write(decoder: Decoder<'_>, out: impl Write + Send) -> io::Result<Problems> {
+pub(super) fn write(
+    decoder: Decoder<'_>,
+    shard: Option<Shard>,
+    out: impl Write + Send,
+) -> io::Result<Problems> {
     let trace = decoder.trace();
-    let nesting = Nesting::new(decoder, |_, _| {});
-    let mut table = Table::new(trace, "calls", COLUMNS, out)?;
+    let mut table = Table::new(&decoder, shard, "calls", COLUMNS, out)?;
+    let mut all_rows = 0;
+    let nesting = Nesting::new(decoder, |change, _| {
+        all_rows += u64::from(matches!(change, Change::Exit(..) | Change::Suspend(_)));
+    });
+    let (wanted, mut rows) = (shard.map_or(0..u64::MAX, |shard| share(shard, all_rows)), 0);
     let mut stacks: Vec<Vec<Call>> = nesting.tracks.iter().map(|_| Vec::new()).collect();
     let comm = |thread| trace.sideband().comm(thread, u64::MAX);
     let comms: Vec<_> = nesting.tracks.iter().map(|it| table.text(comm(it.thread?)?)).collect();
@@ -65,6 +75,10 @@ pub(super) fn write(decoder: Decoder<'_>, out: impl Write + Send) -> io::Result<
                 if let Some(caller) = stack.last_mut() {
                     caller.in_callees += instructions;
                     caller.time_away += call.time_away;
+                }
+                rows += 1;
+                if !wanted.contains(&(rows - 1)) {
+                    return Ok(());
                 }
                 let [symbol, image] = table.function(&nesting.functions, call.function);
                 let (began, ended) = (table.text(call.began), table.text(end(ending)));
@@ -92,6 +106,12 @@ pub(super) fn write(decoder: Decoder<'_>, out: impl Write + Send) -> io::Result<
         Ok(())
     })?;
     table.finish().map(|()| problems)
+}
+
+/// The numbers of the shard's rows, from 0.
+fn share(shard: Shard, rows: u64) -> Range<u64> {
+    let end = |number| (u128::from(rows) * u128::from(number) / u128::from(shard.count())) as u64;
+    end(shard.number() - 1)..end(shard.number())
 }
 
 fn beginning(frame: &Frame) -> &'static str {

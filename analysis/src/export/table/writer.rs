@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use auxtrace_decode::{TimeBase, Trace};
+use auxtrace_decode::{Decoder, Shard, TimeBase};
 use parquet::basic::Compression;
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, Int64Type};
 use parquet::errors::ParquetError;
@@ -47,7 +47,14 @@ pub(super) struct Table<W: Write + Send, const N: usize> {
 }
 
 impl<W: Write + Send, const N: usize> Table<W, N> {
-    pub fn new(trace: &Trace, name: &str, columns: [(&str, Kind); N], out: W) -> io::Result<Self> {
+    pub fn new(
+        decoder: &Decoder<'_>,
+        shard: Option<Shard>,
+        name: &str,
+        columns: [(&str, Kind); N],
+        out: W,
+    ) -> io::Result<Self> {
+        let trace = decoder.trace();
         let fields = columns.map(|(name, kind)| match kind {
             Kind::Number => format!("optional int64 {name};"),
             Kind::Address => format!("optional int64 {name} (integer(64, false));"),
@@ -60,7 +67,9 @@ impl<W: Write + Send, const N: usize> Table<W, N> {
         let facts = [("auxtrace.version", VERSION), ("auxtrace.time_unit", unit)]
             .into_iter()
             .chain(emulated)
-            .map(|(key, value)| KeyValue::new(key.into(), value.to_owned()));
+            .map(|(key, value)| (key, value.to_owned()))
+            .chain(shard.into_iter().flat_map(|shard| place_in_set(decoder, shard)))
+            .map(|(key, value)| KeyValue::new(key.into(), value));
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_key_value_metadata(Some(facts.collect()));
@@ -147,6 +156,15 @@ impl Cells {
         self.levels.clear();
         column.close()
     }
+}
+
+/// The metadata by which a reader can tell that a data set has each shard once.
+fn place_in_set(decoder: &Decoder<'_>, shard: Shard) -> [(&'static str, String); 3] {
+    [
+        ("auxtrace.shard", shard.to_string()),
+        ("auxtrace.recording", format!("{:032x}", decoder.trace().fingerprint())),
+        ("auxtrace.selection", format!("{:032x}", decoder.fingerprint())),
+    ]
 }
 
 /// The failure to write that lies behind `error`, if that is what it is.

@@ -46,3 +46,40 @@ fn there_is_a_row_for_each_taken_branch() {
     let expected = [start(0x1000), jump(0x1005), gap, start(0x1005), jump(0x9000), error];
     assert_eq!(rows.as_array().unwrap()[..expected.len()], expected);
 }
+
+#[test]
+#[ignore = "needs DuckDB"]
+fn shards_form_a_data_set_with_the_rows_of_the_whole() {
+    let demo = Demo::new("parquet-shards");
+    // Only the order of branches' numbers is kept.
+    let renumbered = "* replace (row_number() over (order by id) as id)";
+    for (table, trace, count, columns) in [
+        ("calls", "perf", 3, "*"),
+        ("calls", "arm64", 16, "*"),
+        ("branches", "guests", 3, renumbered),
+        ("branches", "arm64", 16, renumbered),
+    ] {
+        let arguments = format!("parquet --table {table} --guest-code {trace}.data");
+        demo.export("whole.parquet", &arguments);
+        let shards: Vec<_> = (1..=count).map(|number| format!("{number}/{count}")).collect();
+        for (index, shard) in shards.iter().enumerate() {
+            let file = format!("{table}-{trace}-{index:02}.parquet");
+            demo.export(&file, &format!("{arguments} --shard {shard}"));
+        }
+        let (set, whole) = (format!("'{table}-{trace}-*.parquet'"), "'whole.parquet'");
+        let query = format!(
+            "with parts as (select {columns} from {set}) select \
+             (select count(*) from (from parts except all from {whole})), \
+             (select count(*) from (from {whole} except all from parts)), \
+             (select count(distinct id) = count(*) and count(distinct filename) > 2 from {set}), \
+             (select list(column_type) from (describe from {set})) \
+               = (select list(column_type) from (describe from {whole})), \
+             (select list(decode(value) order by file_name) from parquet_kv_metadata({set}) \
+               where key = 'auxtrace.shard')"
+        );
+        assert_eq!(ask(&demo, &query), json!([[0, 0, true, true, shards]]), "{arguments}");
+    }
+    let recordings = "select count(*) from parquet_kv_metadata('*-*.parquet') \
+                      where key = 'auxtrace.recording' group by value order by all";
+    assert_eq!(ask(&demo, recordings), json!([[3], [3], [32]]));
+}
