@@ -51,10 +51,11 @@ pub use options::{
 pub use output::SavedFile;
 pub use session::{Error, Message, Summary, record};
 
-/// For this package's benchmark, and for `auxtrace-emulate`. It may change in any release.
+/// For benchmarks, fuzzing and `auxtrace-emulate`. It may change in any release.
 #[doc(hidden)]
 pub mod internals {
     pub use crate::clocks::reading_at;
+    pub use crate::plan::check_on;
     pub use crate::reader::{Config, Item, Mark, Reader};
     pub use crate::ring::{Records, merge};
     pub use crate::session::{record_from, snapshot_size};

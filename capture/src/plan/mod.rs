@@ -184,6 +184,11 @@ impl Plan {
     }
 }
 
+/// Checks `options` against the machine whose `sys` and `proc` are under `root`.
+pub fn check_on(root: &std::path::Path, options: &Options) -> Result<(), Fault> {
+    build::plan(options, &Machine::at(root)).map(drop)
+}
+
 /// What each step of planning reads, and the notes that it adds to.
 struct Context<'a> {
     options: &'a Options,
