@@ -22,6 +22,7 @@ mod inputs;
 mod jit;
 mod kernel_code;
 mod length;
+mod live;
 mod losses;
 mod recording;
 mod report;

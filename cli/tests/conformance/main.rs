@@ -26,6 +26,7 @@ mod record;
 mod report;
 mod rig;
 mod run;
+mod shards;
 mod snapshots;
 mod stacks;
 mod symbols;

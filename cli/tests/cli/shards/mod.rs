@@ -1,0 +1,86 @@
+//! `--shard` and `auxtrace merge`.
+
+pub mod check;
+mod counts;
+mod fleets;
+mod refusals;
+pub mod stacks;
+
+use std::fs;
+
+use self::check::{assert_merges_to_whole, busy_shards};
+use crate::support::{Scratch, demo, demo_trace, pick};
+
+#[test]
+fn every_kind_of_flat_report_merges_to_the_whole() {
+    let (scratch, _) = demo_trace("perf");
+    assert_eq!(busy_shards(&scratch.path("perf.data")), 3);
+    for options in [
+        "--by-time --limit 3",
+        "--json --inline --sort comm,pid,srcline,sym --percent-limit 0.1",
+        "--symbols is_prime,partitoin --dsos demo --time 10%-90%",
+        "--annotate partition",
+    ] {
+        assert_merges_to_whole(&scratch.path(""), &format!("report {options}"));
+    }
+}
+
+#[test]
+fn errors_and_a_cut_file_are_reported_as_by_one_run() {
+    let (scratch, _) = demo_trace("guests");
+    let mut data = fs::read(scratch.path("perf.data")).unwrap();
+    for at in [40_000, 200_000] {
+        data[at..at + 40].fill(0xc9);
+    }
+    scratch.write("perf.data", &data[..data.len() - 100]);
+    let whole = scratch.run("stats --json --strict");
+    assert!(whole.status == Some(3) && whole.err.lines().count() >= 3, "{whole:?}");
+    assert!(busy_shards(&scratch.path("perf.data")) > 1);
+    assert_merges_to_whole(&scratch.path(""), "stats --packets --digest");
+}
+
+#[test]
+fn a_part_of_the_whole_prints_as_text_or_as_json() {
+    let (scratch, truth) = demo_trace("arm64");
+    assert_eq!(scratch.run("stats --digest -o all").out, "");
+    assert_eq!(scratch.run("merge all").out, scratch.run("stats --digest").out);
+    assert_eq!(scratch.run("merge --json all").json()["digest"], truth["digest"]);
+}
+
+#[test]
+fn the_bytes_of_a_part_depend_on_neither_threads_nor_the_order_of_merging() {
+    let (scratch, _) = demo_trace("perf");
+    for command in [
+        "report --shard 1/3 -o a -j 1",
+        "report --shard 2/3 -o b -j 3",
+        "report --shard 3/3 -o c -j 1",
+        "report --shard 2/3 -o b1 -j 1",
+        "merge -o ab a b",
+        "merge -o first ab c",
+        "merge -o second c a b1",
+    ] {
+        assert_eq!(scratch.run(command).status, Some(0), "{command}");
+    }
+    let read = |name| fs::read(scratch.path(name)).unwrap();
+    assert!(read("first") == read("second"));
+}
+
+#[test]
+fn parts_of_the_first_version_still_merge() {
+    let truth = demo_trace("perf").1;
+    let scratch = Scratch::new();
+    for name in ["stats-1", "stats-2", "report-1", "report-2"] {
+        scratch.write(name, fs::read(demo(&format!("../parts/v1-{name}.part"))).unwrap());
+    }
+    let stats = scratch.run("merge --json stats-2 stats-1").json();
+    for key in ["instructions", "taken_branches", "digest"] {
+        assert_eq!(stats[key], truth[key], "{key}");
+    }
+    let report = scratch.run("merge --json report-2 report-1").json();
+    assert_eq!(report["instructions"], truth["instructions"]);
+    // The program tests each of its 2,000 numbers once.
+    assert_eq!(
+        pick(&report["functions"], &["name", "calls"])[0],
+        serde_json::json!(["is_prime", 2000])
+    );
+}
