@@ -59,7 +59,8 @@ pub struct Counts {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Identity {
     BuildId(Vec<u8>),
-    /// The file's length, and a hash of its bytes.
+    /// The file's length, and a hash of its bytes. Were the hash to change, such a file in an
+    /// earlier release's part would count as another.
     Contents(usize, u64),
 }
 
