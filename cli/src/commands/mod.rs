@@ -2,11 +2,13 @@
 
 mod archive;
 mod calls;
+mod completions;
 #[cfg(target_os = "linux")]
 mod doctor;
 mod dump;
 mod export;
 mod inject;
+mod man;
 mod merge;
 #[cfg(target_os = "linux")]
 mod record;
@@ -48,6 +50,10 @@ pub enum Command {
     /// Say whether and what this machine can trace, and how to fix what it cannot
     #[cfg(target_os = "linux")]
     Doctor(doctor::Args),
+    /// Print a script that completes commands and options in a shell
+    Completions(completions::Args),
+    /// Print the man page, or write one for each command
+    Man(man::Args),
 }
 
 impl Command {
@@ -82,6 +88,8 @@ impl Command {
             Self::VmTime(args) => vm_time::run(&args),
             #[cfg(target_os = "linux")]
             Self::Doctor(args) => doctor::run(&args),
+            Self::Completions(args) => completions::run(&args),
+            Self::Man(args) => man::run(&args),
         }
     }
 }
