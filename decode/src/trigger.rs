@@ -5,7 +5,7 @@ use auxtrace_perf_data::TriggerMark;
 use crate::{Decoder, Thread};
 
 /// A thread reached a function, or ended a slow call of it. Times are nanoseconds on perf's clock.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Trigger {
     /// The function, as it was named to `record`. It is not escaped.

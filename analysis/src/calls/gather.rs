@@ -1,23 +1,22 @@
 //! Measures calls: on the workers where they can match them, and in the replay otherwise.
 
-use auxtrace_decode::Decoder;
 use auxtrace_decode::flow::Chunk;
 
 use super::histogram::Histogram;
 use super::ranking::{Call, Goal, Length, Ranking};
 use super::tally::{Gathered, Tally, rankings};
-use crate::stacks::{
-    self, Ending, Frame, FunctionId, Functions, Link, Moment, Observer, Track, Watcher,
-};
+use crate::Problems;
+use crate::stacks::shards::Pass;
+use crate::stacks::{Ending, Frame, FunctionId, Functions, Link, Moment, Observer, Track, Watcher};
 
-type Filter<'a> = &'a (dyn Fn(FunctionId) -> bool + Sync);
+pub(super) type Filter<'a> = &'a (dyn Fn(FunctionId) -> bool + Sync);
 
 pub(super) fn calls(
-    decoder: &Decoder<'_>,
+    pass: Pass<'_>,
     functions: &Functions,
     is_wanted: Filter<'_>,
     goals: &[Goal],
-) -> Gathered {
+) -> (Gathered, Problems) {
     let new = || Meter {
         is_wanted,
         slots: Vec::new(),
@@ -26,19 +25,20 @@ pub(super) fn calls(
         track: Track::default(),
         segment: 0,
     };
-    let (workers, mut all, problems) = stacks::run(decoder, functions, new, new());
+    let (workers, mut all, problems) = pass.run(functions, new, new());
     for worker in workers {
         all.steps.merge(worker.steps);
         for (id, tally) in tallies(worker.slots) {
             all.slot(id).tally.merge(tally);
         }
     }
-    Gathered {
+    let gathered = Gathered {
         tallies: tallies(all.slots).collect(),
         ranked: all.rankings.iter_mut().map(Ranking::take).collect(),
         steps: all.steps,
-        problems,
-    }
+        was_passed: [false; 2],
+    };
+    (gathered, problems)
 }
 
 struct Slot {
@@ -139,6 +139,7 @@ impl Observer for Meter<'_> {
     type Work = Vec<Vec<Call>>;
     /// Where each frame was entered.
     type Stack = Vec<Moment>;
+    const MINDS_TIME_AWAY: bool = false;
 
     fn turn_to(&mut self, track: &Track) {
         self.track = *track;

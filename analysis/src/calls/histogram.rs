@@ -3,9 +3,11 @@
 //! Each power of two has 64 buckets, so a bucket's middle is within 1/128 of all that it holds.
 //! Only the buckets from the least value to the greatest are stored. Merging is a plain sum.
 
+use serde::{Deserialize, Serialize};
+
 const PRECISION: u32 = 6;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Histogram {
     /// The bucket that `counts` starts with.
     first: usize,
@@ -62,6 +64,11 @@ impl Histogram {
         let start = first - self.first;
         self.counts.resize(self.counts.len().max(start + len), 0);
         &mut self.counts[start..start + len]
+    }
+
+    /// Whether its buckets are some that values fall into.
+    pub fn is_sound(&self) -> bool {
+        self.first.saturating_add(self.counts.len()) <= bucket_of(u64::MAX) + 1
     }
 
     pub fn count(&self) -> u64 {

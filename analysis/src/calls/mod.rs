@@ -21,6 +21,7 @@ mod gather;
 mod histogram;
 mod json;
 mod ranking;
+pub(crate) mod sharded;
 mod spans;
 mod subject;
 mod takers;
@@ -30,7 +31,8 @@ mod triggers;
 
 use std::cmp::Reverse;
 
-use auxtrace_decode::{Decoder, TimeBase};
+use auxtrace_decode::{Decoder, TimeBase, Trigger};
+use serde::{Deserialize, Serialize};
 
 use self::explain::{Explanation, Finding, Step};
 use self::histogram::Histogram;
@@ -38,6 +40,7 @@ use self::ranking::{Call, Goal};
 use self::subject::is_named;
 pub use self::subject::{Mark, Subject};
 use self::tally::{Gathered, Tally};
+use crate::stacks::shards::Pass;
 use crate::stacks::{Function, FunctionId, Functions};
 use crate::{Problems, UnknownFunction};
 
@@ -54,7 +57,31 @@ pub struct Options {
     pub explain: bool,
 }
 
-/// The trace lacks what was to be measured.
+impl Options {
+    fn gather(&self, pass: Pass<'_>, functions: &Functions) -> (Gathered, Problems) {
+        let is_wanted = |id| match &self.subject {
+            Subject::Functions(names) => names.iter().any(|it| is_named(&functions.get(id), it)),
+            _ => true,
+        };
+        let goal = (self.slowest > 0).then_some(Goal::Slowest(self.slowest));
+        self.seek(pass, functions, &is_wanted, goal.as_slice())
+    }
+
+    fn seek(
+        &self,
+        pass: Pass<'_>,
+        functions: &Functions,
+        is_wanted: gather::Filter<'_>,
+        goals: &[Goal],
+    ) -> (Gathered, Problems) {
+        match &self.subject {
+            Subject::Spans(from, to) => spans::spans(pass, functions, [from, to], goals),
+            _ => gather::calls(pass, functions, is_wanted, goals),
+        }
+    }
+}
+
+/// Why there is no result.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -67,6 +94,26 @@ pub enum Error {
          which only a recording with intel_pt/ptw/ has"
     )]
     UnknownValue(u64),
+    /// [`Calls::part`] was asked to explain.
+    #[error(
+        "--explain decodes the trace again, so it has no partial result; make the parts with \
+         --slowest N, then run `auxtrace calls --explain --time FROM,TO` on the recording, with \
+         some time around a call that the merge lists"
+    )]
+    PartialExplanation,
+}
+
+/// What is known without decoding.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Facts {
+    is_emulated: bool,
+    triggers: Vec<Trigger>,
+}
+
+impl Facts {
+    fn of(decoder: &Decoder<'_>) -> Self {
+        Self { is_emulated: decoder.trace().is_emulated(), triggers: decoder.triggers() }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -88,62 +135,60 @@ pub struct Calls {
     /// `None` if the trace has none that moves.
     clock: Option<Clock>,
     is_emulated: bool,
-    triggers: Vec<auxtrace_decode::Trigger>,
+    triggers: Vec<Trigger>,
     problems: Problems,
 }
 
 impl Calls {
     /// Runs `decoder`, and measures what `options` name.
     pub fn new(decoder: &Decoder<'_>, options: &Options) -> Result<Self, Error> {
-        let (functions, subject) = (Functions::default(), &options.subject);
-        let gather = |only: Option<FunctionId>, goals: &[Goal]| {
-            let is_wanted = |id| match (only, subject) {
-                (Some(only), _) => id == only,
-                (None, Subject::Functions(names)) => {
-                    names.iter().any(|name| is_named(&functions.get(id), name))
-                }
-                _ => true,
-            };
-            match subject {
-                Subject::Spans(from, to) => spans::spans(decoder, &functions, [from, to], goals),
-                _ => Ok(gather::calls(decoder, &functions, &is_wanted, goals)),
-            }
-        };
-        let goals = Vec::from_iter((options.slowest > 0).then_some(Goal::Slowest(options.slowest)));
-        let Gathered { tallies: mut rows, mut ranked, steps, problems } = gather(None, &goals)?;
-        let resolution = steps.percentile(50);
-        let is_timed = resolution.is_some() || rows.iter().any(|row| row.1.time.total() > 0);
-        let clock = is_timed.then(|| Clock { base: decoder.trace().time_base(), resolution });
-        rows.sort_by_cached_key(|(id, tally)| {
-            let (function, cost) =
-                (functions.get(*id), (tally.time.total(), tally.instructions.total()));
-            let (name, image, start, image_id) = function.sort_key();
-            (Reverse(cost), name.into_owned(), image.to_owned(), start, image_id)
-        });
+        let (functions, base) = (Functions::default(), decoder.trace().time_base());
+        let (gathered, problems) = options.gather(Pass::Whole(decoder), &functions);
+        let calls =
+            Self::rank(options.clone(), functions.list(), gathered, base, Facts::of(decoder))?;
+        let explanation = options.explain.then(|| calls.explain(decoder, &functions)).flatten();
+        Ok(Self { functions: functions.into_list(), explanation, problems, ..calls })
+    }
 
-        let mut explanation = None;
-        let whole = rows.iter().filter(|row| options.explain && row.1.calls() > 0);
-        if let Some((id, tally)) = whole.min_by_key(|row| Reverse(row.1.spread())) {
-            let found = gather(Some(*id), &[Goal::Slowest(1), Goal::Nearest(tally.median())])?;
-            let is_span = matches!(subject, Subject::Spans(..));
-            let pair = found.ranked.concat().try_into().ok();
-            explanation =
-                pair.map(|pair| Explanation::new(decoder, &functions, pair, is_span, clock));
+    fn rank(
+        options: Options,
+        functions: Vec<Function>,
+        Gathered { tallies, mut ranked, steps, was_passed }: Gathered,
+        base: TimeBase,
+        Facts { is_emulated, triggers }: Facts,
+    ) -> Result<Self, Error> {
+        options.subject.check_values(was_passed)?;
+        options.subject.check_names(&functions)?;
+        let resolution = steps.percentile(50);
+        let is_timed = resolution.is_some() || tallies.values().any(|it| it.time.total() > 0);
+        let cost = |(_, it): &(_, Tally)| Reverse((it.time.total(), it.instructions.total()));
+        let mut rows = Vec::from_iter(tallies);
+        rows.sort_by_cached_key(cost);
+        // Names may have to be demangled, so only ties ask for them.
+        for tied in rows.chunk_by_mut(|a, b| cost(a) == cost(b)) {
+            tied.sort_by_cached_key(|(id, _)| functions[id.index()].sort_key());
         }
-        let functions = functions.into_list();
-        subject.check_names(&functions)?;
-        let slowest = ranked.pop().unwrap_or_default();
         Ok(Self {
-            options: options.clone(),
-            is_emulated: decoder.trace().is_emulated(),
-            triggers: decoder.triggers(),
+            options,
             functions,
             rows,
-            slowest,
-            explanation,
-            clock,
-            problems,
+            slowest: ranked.pop().unwrap_or_default(),
+            explanation: None,
+            clock: is_timed.then_some(Clock { base, resolution }),
+            is_emulated,
+            triggers,
+            problems: Problems::default(),
         })
+    }
+
+    fn explain(&self, decoder: &Decoder<'_>, functions: &Functions) -> Option<Explanation> {
+        let whole = self.rows.iter().filter(|row| row.1.calls() > 0);
+        let (only, tally) = whole.min_by_key(|row| Reverse(row.1.spread()))?;
+        let goals = [Goal::Slowest(1), Goal::Nearest(tally.median())];
+        let (found, _) =
+            self.options.seek(Pass::Whole(decoder), functions, &|id| id == *only, &goals);
+        let pair = found.ranked.concat().try_into().ok()?;
+        Some(Explanation::new(decoder, functions, pair, self.is_of_spans(), self.clock))
     }
 
     /// What could not be decoded.

@@ -3,11 +3,13 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::stacks::{FunctionId, Moment, Track};
 use crate::text::seconds;
 
 /// How long something took. Time decides the order, so a trace without time goes by instructions.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Length {
     pub time: u64,
     pub instructions: u64,
@@ -25,7 +27,7 @@ impl Length {
 }
 
 /// One call, or one span.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Call {
     pub function: FunctionId,
     pub track: Track,
@@ -36,6 +38,11 @@ pub(super) struct Call {
 }
 
 impl Call {
+    /// Its place among the slowest.
+    pub fn slowness(self) -> impl Ord {
+        Entry { score: self.length, call: self }.key()
+    }
+
     pub fn tid(&self) -> Option<i32> {
         self.track.thread.map(|thread| thread.tid).filter(|&tid| tid != -1)
     }
@@ -64,7 +71,7 @@ struct Entry {
 
 impl Entry {
     /// The best is least. Of equals, the earliest wins.
-    fn key(&self) -> impl Ord {
+    fn key(&self) -> impl Ord + use<> {
         (Reverse(self.score), self.call.start.time, self.call.track, self.call.start.instructions)
     }
 }

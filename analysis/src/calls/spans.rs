@@ -1,22 +1,22 @@
 //! Measures spans: workers note where marks are passed, and the replay pairs them in each track.
 
-use auxtrace_decode::Decoder;
 use auxtrace_decode::flow::Event;
 use rustc_hash::FxHashMap;
 
-use super::Error;
 use super::histogram::Histogram;
 use super::ranking::{Call, Goal, Length, Ranking};
 use super::subject::{Mark, Sensor};
 use super::tally::{Gathered, Tally, rankings};
-use crate::stacks::{self, Ending, Frame, FunctionId, Functions, Moment, Observer, Track, Watcher};
+use crate::Problems;
+use crate::stacks::shards::{Pack, Packer, Pass, Unpacker};
+use crate::stacks::{Ending, Frame, FunctionId, Functions, Moment, Observer, Track, Watcher};
 
 pub(super) fn spans(
-    decoder: &Decoder<'_>,
+    pass: Pass<'_>,
     functions: &Functions,
     marks: [&Mark; 2],
     goals: &[Goal],
-) -> Result<Gathered, Error> {
+) -> (Gathered, Problems) {
     let sensors = || marks.map(|mark| Sensor::new(mark, functions));
     let spotter =
         || Spotter { sensors: sensors(), seen: Sightings::default(), steps: Histogram::default() };
@@ -28,20 +28,15 @@ pub(super) fn spans(
         rankings: rankings(goals),
         was_passed: [false; 2],
     };
-    let (spotters, mut pairer, problems) = stacks::run(decoder, functions, spotter, pairer);
-    for (mark, was_passed) in marks.into_iter().zip(pairer.was_passed) {
-        if let (Mark::Ptwrite(value), false) = (mark, was_passed) {
-            return Err(Error::UnknownValue(*value));
-        }
-    }
+    let (spotters, mut pairer, problems) = pass.run(functions, spotter, pairer);
     let mut steps = Histogram::default();
     for spotter in spotters {
         steps.merge(spotter.steps);
     }
     pairer.tally.cut += pairer.open.len() as u64;
     let ranked = pairer.rankings.iter_mut().map(Ranking::take).collect();
-    let tallies = vec![(FunctionId::UNKNOWN, pairer.tally)];
-    Ok(Gathered { tallies, ranked, steps, problems })
+    let tallies = [(FunctionId::UNKNOWN, pairer.tally)].into();
+    (Gathered { tallies, ranked, steps, was_passed: pairer.was_passed }, problems)
 }
 
 #[derive(Clone, Copy)]
@@ -52,10 +47,48 @@ enum Sighting {
 }
 
 #[derive(Default)]
-struct Sightings {
+pub(super) struct Sightings {
     list: Vec<Sighting>,
     /// Where each segment's end.
     ends: Vec<usize>,
+}
+
+impl Sightings {
+    fn of(&self, segment: usize) -> &[Sighting] {
+        let first = segment.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.list[first..self.ends[segment]]
+    }
+}
+
+impl Pack for Sightings {
+    fn pack(&self, to: &mut Packer) {
+        for own in (0..self.ends.len()).map(|segment| self.of(segment)) {
+            to.put(own.len());
+            for sighting in own {
+                match *sighting {
+                    Sighting::Marks(passed, at) => {
+                        to.put(Some(passed));
+                        to.moment(at);
+                    }
+                    Sighting::Gap => to.put(None::<[bool; 2]>),
+                }
+            }
+        }
+    }
+
+    fn unpack(from: &mut Unpacker<'_>, segments: usize) -> Option<Self> {
+        let mut all = Self::default();
+        for _ in 0..segments {
+            for _ in from.indices()? {
+                all.list.push(match from.take()? {
+                    Some(passed) => Sighting::Marks(passed, from.moment()?),
+                    None => Sighting::Gap,
+                });
+            }
+            all.ends.push(all.list.len());
+        }
+        Some(all)
+    }
 }
 
 struct Spotter<'a> {
@@ -144,14 +177,14 @@ impl Pairer<'_> {
 impl Observer for Pairer<'_> {
     type Work = Sightings;
     type Stack = ();
+    const MINDS_TIME_AWAY: bool = false;
 
     fn turn_to(&mut self, track: &Track) {
         self.track = *track;
     }
 
     fn segment(&mut self, (): &mut (), work: &Sightings, index: usize, offset: u64) {
-        let first = index.checked_sub(1).map_or(0, |before| work.ends[before]);
-        for sighting in &work.list[first..work.ends[index]] {
+        for sighting in work.of(index) {
             match *sighting {
                 Sighting::Marks(passed, at) => {
                     let instructions = at.instructions.wrapping_add(offset);

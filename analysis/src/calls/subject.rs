@@ -5,12 +5,14 @@ use std::num::ParseIntError;
 use std::str::FromStr;
 
 use auxtrace_decode::flow::Event;
+use serde::{Deserialize, Serialize};
 
+use super::Error;
 use crate::UnknownFunction;
 use crate::stacks::{Frame, Function, FunctionId, Functions};
 
 /// A point that a thread passes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Mark {
     /// The entry into a function of this name.
@@ -42,7 +44,7 @@ impl fmt::Display for Mark {
 }
 
 /// What to measure.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Subject {
     /// The calls of every function.
@@ -55,13 +57,24 @@ pub enum Subject {
 }
 
 impl Subject {
+    /// Refuses a value that no PTWRITE wrote, given which of the two marks were passed.
+    pub(super) fn check_values(&self, was_passed: [bool; 2]) -> Result<(), Error> {
+        match (self, was_passed) {
+            (Self::Spans(Mark::Ptwrite(value), _), [false, _])
+            | (Self::Spans(_, Mark::Ptwrite(value)), [_, false]) => {
+                Err(Error::UnknownValue(*value))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Refuses a name that none of the functions that ran has.
     pub(super) fn check_names(&self, ran: &[Function]) -> Result<(), UnknownFunction> {
         let check = |name: &str| {
             if ran.iter().any(|function| is_named(function, name)) {
                 return Ok(());
             }
-            let code = ran.iter().filter(|function| matches!(function, Function::Code { .. }));
+            let code = ran.iter().filter(|function| function.start().is_some());
             Err(UnknownFunction::among(name, code.map(Function::name)))
         };
         match self {

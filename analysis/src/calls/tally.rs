@@ -1,12 +1,15 @@
 //! What a pass over the trace adds up.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
 use super::histogram::Histogram;
 use super::ranking::{Call, Goal, Length, Ranking};
-use crate::Problems;
 use crate::stacks::{FunctionId, Moment};
 
 /// The calls of one function, or all spans.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Tally {
     /// Of the whole calls that began with the clock known.
     pub time: Histogram,
@@ -50,14 +53,16 @@ impl Tally {
 }
 
 /// The result of one pass.
-pub(super) struct Gathered {
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Gathered {
     /// Spans are under [`FunctionId::UNKNOWN`].
-    pub tallies: Vec<(FunctionId, Tally)>,
+    pub(super) tallies: BTreeMap<FunctionId, Tally>,
     /// For each goal, its calls, the best first.
-    pub ranked: Vec<Vec<Call>>,
+    pub(super) ranked: Vec<Vec<Call>>,
     /// How far the clock moved at a time, while instructions ran.
-    pub steps: Histogram,
-    pub problems: Problems,
+    pub(super) steps: Histogram,
+    /// Which of the two marks of spans were ever passed.
+    pub(super) was_passed: [bool; 2],
 }
 
 pub(super) fn rankings(goals: &[Goal]) -> Vec<Ranking> {

@@ -1,14 +1,12 @@
 //! Rows with the cost of their callees, from the call trees.
 
-use std::collections::BTreeMap;
-
 use auxtrace_decode::Trace;
 use rustc_hash::FxHashMap;
 
 use super::rows::{Keys, Source};
 use super::timeline::Elapsed;
-use super::{Amount, Key, Options, Owner, Row, Totals};
-use crate::stacks::tree::{CallTrees, Node, Spent};
+use super::{Amount, Key, Options, Owner, Row};
+use crate::stacks::tree::{Node, Spent};
 use crate::stacks::{FunctionId, Track};
 
 impl From<Spent> for Amount {
@@ -22,33 +20,25 @@ fn is_away(function: FunctionId) -> bool {
     [FunctionId::NOT_TRACED, FunctionId::SWITCHED_OUT, FunctionId::LOST].contains(&function)
 }
 
-/// Each owner's call tree, and the totals of all threads.
-pub(super) fn by_owner(
-    trees: &CallTrees,
-    trace: &Trace,
-    options: &Options,
-) -> (Vec<(Owner, Vec<Node>)>, Totals) {
-    let mut tracks = BTreeMap::<_, Vec<&Track>>::new();
-    for track in trees.tracks() {
-        // A tree does not say when its stacks ran, so a thread goes by its last name.
-        let scene = trace.sideband().scene(&track.context(), u64::MAX);
-        tracks.entry(Owner::of(&scene, options)).or_default().push(track);
-    }
+/// `None` if the options leave the track out.
+pub(super) fn owner(trace: &Trace, options: &Options, track: &Track) -> Option<Owner> {
+    // A tree does not say when its stacks ran, so a thread goes by its last name.
+    Owner::of(&trace.sideband().scene(&track.context(), u64::MAX), options)
+}
+
+/// The instructions and the time of all `nodes`.
+pub(super) fn sum<'a>(nodes: impl Iterator<Item = &'a Node>) -> (u64, Elapsed) {
     let (mut instructions, mut elapsed) = (0, Elapsed::default());
-    let owned = tracks.into_iter().filter_map(|(owner, tracks)| {
-        let nodes = trees.nodes(tracks);
-        for Node { function, own, .. } in &nodes {
-            instructions += own.instructions;
-            let time = match *function {
-                FunctionId::LOST => &mut elapsed.lost,
-                away if is_away(away) => &mut elapsed.off,
-                _ => &mut elapsed.traced,
-            };
-            *time = time.saturating_add(own.time);
-        }
-        Some((owner?, nodes))
-    });
-    (owned.collect(), Totals::new(instructions, elapsed, trace))
+    for Node { function, own, .. } in nodes {
+        instructions += own.instructions;
+        let time = match *function {
+            FunctionId::LOST => &mut elapsed.lost,
+            away if is_away(away) => &mut elapsed.off,
+            _ => &mut elapsed.traced,
+        };
+        *time = time.saturating_add(own.time);
+    }
+    (instructions, elapsed)
 }
 
 /// The rows of one owner's tree, in no order.

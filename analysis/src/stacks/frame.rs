@@ -4,10 +4,12 @@
 //! when the frames that it needs are not there. So what it does on a worker's few frames is what it
 //! would do on the whole stack.
 
+use serde::{Deserialize, Serialize};
+
 use super::functions::{Finder, FunctionId, Place, Role};
 
 /// A point in a track's flow.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Moment {
     /// The last reading of the trace's clock; 0 if there is none.
     pub time: u64,
@@ -16,7 +18,7 @@ pub(crate) struct Moment {
 }
 
 /// How a frame came to be on the stack. A tail call hands it on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Link {
     Call,
     Syscall,
@@ -88,7 +90,7 @@ pub(crate) enum Ending {
 }
 
 /// How control moves to the next instruction.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Move {
     /// A direct jump, or no branch at all.
     #[default]

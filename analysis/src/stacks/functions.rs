@@ -6,9 +6,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use auxtrace_images::{Extent, Image, ImageId};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::shards::DetachedImage;
 
 /// Workers number functions as they meet them, so no output may depend on these numbers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 pub(crate) struct FunctionId(pub u32);
 
 impl FunctionId {
@@ -17,7 +22,7 @@ impl FunctionId {
     pub const NOT_TRACED: Self = Self(1);
     pub const SWITCHED_OUT: Self = Self(2);
     pub const LOST: Self = Self(3);
-    const LABELS: [&str; 4] = ["[unknown]", "[not traced]", "[switched out]", "[lost]"];
+    pub(super) const LABELS: [&str; 4] = ["[unknown]", "[not traced]", "[switched out]", "[lost]"];
 
     #[inline]
     pub fn index(self) -> usize {
@@ -31,18 +36,17 @@ pub(crate) enum Function {
     Label(&'static str),
     /// `start` is a file offset.
     Code { image: Arc<Image>, start: u64, symbol: Option<u32> },
+    /// The same, from a partial result, with no code at hand.
+    Detached { image: Arc<DetachedImage>, start: u64, symbol: Option<Arc<str>> },
 }
 
 impl Function {
     /// Its symbol, or else `image+offset`. It is not escaped.
     pub fn name(&self) -> Cow<'_, str> {
-        match self {
-            Self::Label(label) => Cow::Borrowed(label),
-            Self::Code { image, start, symbol } => match symbol.and_then(|it| image.symbol(it)) {
-                Some(symbol) => symbol.name.into(),
-                None => format!("{}+{start:#x}", file_name(image.name())).into(),
-            },
-        }
+        self.symbol().unwrap_or_else(|| {
+            let start = self.start().unwrap_or(0);
+            format!("{}+{start:#x}", file_name(self.image_name())).into()
+        })
     }
 
     /// The path of its image; empty for a label.
@@ -50,17 +54,46 @@ impl Function {
         match self {
             Self::Label(_) => "",
             Self::Code { image, .. } => image.name(),
+            Self::Detached { image, .. } => &image.name,
         }
     }
 
+    /// Its file offset; `None` for a label.
+    pub fn start(&self) -> Option<u64> {
+        self.place().map(|(_, start)| start)
+    }
+
     /// An order that is the same in every run.
-    pub fn sort_key(&self) -> (Cow<'_, str>, &str, u64, Option<ImageId>) {
+    pub fn sort_key(&self) -> (Cow<'_, str>, &str, Option<(u64, usize)>) {
+        (self.name(), self.image_name(), self.place().map(|(image, start)| (start, image)))
+    }
+
+    pub(super) fn symbol(&self) -> Option<Cow<'_, str>> {
         match self {
-            Self::Label(_) => (self.name(), "", 0, None),
-            Self::Code { image, start, .. } => {
-                (self.name(), image.name(), *start, Some(image.id()))
-            }
+            Self::Label(label) => Some(Cow::Borrowed(label)),
+            Self::Code { image, symbol, .. } => Some(image.symbol((*symbol)?)?.name.into()),
+            Self::Detached { symbol, .. } => symbol.as_deref().map(Cow::Borrowed),
         }
+    }
+
+    /// The number of its image and its offset, which no other function has.
+    pub(super) fn place(&self) -> Option<(usize, u64)> {
+        match self {
+            Self::Label(_) => None,
+            Self::Code { image, start, .. } => Some((image.id().index(), *start)),
+            Self::Detached { image, start, .. } => Some((image.number, *start)),
+        }
+    }
+
+    /// A function without a symbol that starts `offset` bytes into this one.
+    fn inner(mut self, offset: u32) -> Self {
+        let moved = |start: &u64| start.wrapping_add(offset.into());
+        match &mut self {
+            Self::Label(_) => {}
+            Self::Code { start, symbol, .. } => (*start, *symbol) = (moved(start), None),
+            Self::Detached { start, symbol, .. } => (*start, *symbol) = (moved(start), None),
+        }
+        self
     }
 }
 
@@ -69,7 +102,7 @@ pub(crate) fn file_name(path: &str) -> &str {
 }
 
 /// What it means for control to arrive in a function.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Role {
     #[default]
     Function,
@@ -127,7 +160,7 @@ impl Place {
 }
 
 struct Registry {
-    ids: FxHashMap<(ImageId, u64), FunctionId>,
+    ids: FxHashMap<(usize, u64), FunctionId>,
     functions: Vec<Function>,
 }
 
@@ -136,12 +169,17 @@ pub(crate) struct Functions(Mutex<Registry>);
 
 impl Default for Functions {
     fn default() -> Self {
-        let functions = FunctionId::LABELS.map(Function::Label).into();
-        Self(Mutex::new(Registry { ids: FxHashMap::default(), functions }))
+        Self::from_list(FunctionId::LABELS.map(Function::Label).into())
     }
 }
 
 impl Functions {
+    pub(super) fn from_list(functions: Vec<Function>) -> Self {
+        let numbered = functions.iter().zip(0..);
+        let ids = numbered.filter_map(|(it, id)| Some((it.place()?, FunctionId(id)))).collect();
+        Self(Mutex::new(Registry { ids, functions }))
+    }
+
     /// This takes a lock, so keep what it gives.
     pub fn get(&self, id: FunctionId) -> Function {
         self.lock().functions[id.index()].clone()
@@ -160,15 +198,25 @@ impl Functions {
         code.iter().map(|function| function.name().into_owned()).collect()
     }
 
+    /// All so far, by [`FunctionId::index`].
+    pub fn list(&self) -> Vec<Function> {
+        self.lock().functions.clone()
+    }
+
     /// All, by [`FunctionId::index`].
     pub fn into_list(self) -> Vec<Function> {
         self.0.into_inner().unwrap_or_else(PoisonError::into_inner).functions
     }
 
     fn id(&self, image: &Arc<Image>, start: u64, symbol: Option<u32>) -> FunctionId {
+        let function = Function::Code { image: Arc::clone(image), start, symbol };
+        self.number((image.id().index(), start), function)
+    }
+
+    fn number(&self, place: (usize, u64), function: Function) -> FunctionId {
         let Registry { ids, functions } = &mut *self.lock();
-        *ids.entry((image.id(), start)).or_insert_with(|| {
-            functions.push(Function::Code { image: Arc::clone(image), start, symbol });
+        *ids.entry(place).or_insert_with(|| {
+            functions.push(function);
             FunctionId(functions.len() as u32 - 1)
         })
     }
@@ -229,12 +277,8 @@ impl<'a> Finder<'a> {
     #[inline(never)]
     fn unbounded_callee(&mut self, Place { function, offset, .. }: Place) -> FunctionId {
         *self.called.entry((function, offset)).or_insert_with(|| {
-            match self.functions.get(function) {
-                Function::Code { image, start, .. } => {
-                    self.functions.id(&image, start + u64::from(offset), None)
-                }
-                Function::Label(_) => function,
-            }
+            let inner = self.functions.get(function).inner(offset);
+            inner.place().map_or(function, |place| self.functions.number(place, inner))
         })
     }
 }

@@ -3,13 +3,16 @@
 use std::ops::Range;
 
 use auxtrace_decode::flow::{Context, Thread};
+use serde::{Deserialize, Serialize};
 
 use super::frame::{Frame, Moment, Transfer};
 use super::functions::Place;
 use crate::Problems;
 
 /// Whatever has a stack of its own: a thread, a thread in a guest, or a stream that names none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 pub(crate) struct Track {
     /// The host's thread.
     pub thread: Option<Thread>,
@@ -37,7 +40,7 @@ impl Track {
 }
 
 /// Why a track's flow stopped.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Pause {
     /// It did not: only its chunk ended.
     #[default]
@@ -84,8 +87,6 @@ pub(super) enum Then {
 pub(super) struct Burst {
     pub track: Track,
     pub start: Moment,
-    /// Instructions in the chunk at its end.
-    pub end: u64,
     pub segments: Range<usize>,
 }
 

@@ -199,7 +199,7 @@ impl<'a, W: Watcher> Matcher<'a, W> {
             let (track, first) =
                 (Track::of(&self.context, chunk.stream), self.local.moves.segments.len());
             self.local.watcher.begin_burst(&track, chunk, self.now);
-            self.burst = Some(Burst { track, start: self.now, end: 0, segments: first..first });
+            self.burst = Some(Burst { track, start: self.now, segments: first..first });
         }
     }
 
@@ -209,7 +209,7 @@ impl<'a, W: Watcher> Matcher<'a, W> {
         self.spend(self.spent.time);
         let at = self.now;
         self.local.end_segment(Then::Pause { why, resumes_at, at }, at);
-        (burst.end, burst.segments.end) = (at.instructions, self.local.moves.segments.len());
+        burst.segments.end = self.local.moves.segments.len();
         self.local.moves.bursts.push(burst);
     }
 

@@ -11,11 +11,13 @@
 //! which every move could be made without knowing the frames from before the segment.
 //!
 //! [`tree`] and [`ordered`] are built on this, and `docs/stacks.md` has the rules of repair.
+//! [`shards`] runs the two halves in different processes.
 
 pub(crate) mod entries;
 mod fibers;
 mod frame;
 mod functions;
+mod history;
 mod log;
 mod matcher;
 mod observer;
@@ -23,9 +25,11 @@ pub(crate) mod ordered;
 mod plans;
 mod repair;
 mod replay;
+pub(crate) mod shards;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tree;
+mod turns;
 
 use std::convert::Infallible;
 
@@ -35,6 +39,7 @@ use auxtrace_decode::{Decoder, Sideband};
 pub(crate) use self::frame::{Ending, Frame, Link, Moment};
 use self::functions::{Finder, Place};
 pub(crate) use self::functions::{Function, FunctionId, Functions, file_name};
+pub(crate) use self::history::History;
 pub(crate) use self::log::{Log, Pause, Track};
 pub(crate) use self::matcher::{Matcher, Watcher};
 pub(crate) use self::observer::{Away, Observer};

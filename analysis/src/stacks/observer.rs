@@ -23,6 +23,8 @@ pub(crate) trait Observer {
     type Work;
     /// Its own state for each stack.
     type Stack: Default;
+    /// Whether to call [`away`](Self::away), which takes a search of the context switches.
+    const MINDS_TIME_AWAY: bool = true;
 
     /// What follows, up to the next call of this, is about `track`.
     fn turn_to(&mut self, _track: &Track) {}

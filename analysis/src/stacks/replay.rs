@@ -1,24 +1,18 @@
 //! The serial half: replays each track's unmatched moves in order of time.
-//!
-//! Chunks come in the order of their starts, but those of different CPUs overlap, and a thread may
-//! go back and forth between them. So bursts wait until no later chunk can hold an earlier one.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::rc::Rc;
 
-use auxtrace_decode::Sideband;
 use auxtrace_decode::flow::Chunk;
 
 use super::fibers::{Fibers, Observed};
 use super::frame::{self, Ending, Frame, Link, Moment, Move, Stack, Transfer};
 use super::functions::{Finder, FunctionId, Functions};
+use super::history::History;
 use super::log::{Burst, Log, Pause, Then, Track};
 use super::observer::{Away, Observer};
+use super::turns::Turns;
 use crate::Problems;
-
-/// A burst's start, its chunk, and its number in that.
-type Turn = (u64, usize, usize);
 
 #[derive(Default)]
 struct TrackState<S> {
@@ -31,20 +25,20 @@ struct TrackState<S> {
 }
 
 pub(crate) struct Replay<'a, O: Observer> {
-    sideband: &'a Sideband,
+    history: &'a dyn History,
     finder: Finder<'a>,
-    waiting: BTreeMap<Turn, Rc<Log<O::Work>>>,
+    turns: Turns<O::Work>,
     tracks: BTreeMap<Track, TrackState<O::Stack>>,
     problems: Problems,
     pub observer: O,
 }
 
 impl<'a, O: Observer> Replay<'a, O> {
-    pub fn new(sideband: &'a Sideband, functions: &'a Functions, observer: O) -> Self {
+    pub fn new(history: &'a dyn History, functions: &'a Functions, observer: O) -> Self {
         Self {
-            sideband,
+            history,
             finder: Finder::new(functions),
-            waiting: BTreeMap::new(),
+            turns: Turns::default(),
             tracks: BTreeMap::new(),
             problems: Problems::default(),
             observer,
@@ -53,15 +47,15 @@ impl<'a, O: Observer> Replay<'a, O> {
 
     /// Takes the next chunk, and replays every burst that starts by its horizon.
     pub fn join(&mut self, chunk: &Chunk, log: Log<O::Work>) {
+        self.advance(log, chunk.horizon);
+    }
+
+    /// The same, with no more of the chunk at hand than its horizon.
+    pub(super) fn advance(&mut self, log: Log<O::Work>, horizon: u64) {
         self.problems.merge(&log.problems);
-        let log = Rc::new(log);
-        for (nth, burst) in log.moves.bursts.iter().enumerate() {
-            self.waiting.insert((burst.start.time, chunk.index, nth), Rc::clone(&log));
-        }
-        while let Some(next) = self.waiting.first_entry().filter(|it| it.key().0 <= chunk.horizon) {
-            let ((.., nth), log) = next.remove_entry();
-            self.replay(&log, &log.moves.bursts[nth]);
-        }
+        let mut turns = std::mem::take(&mut self.turns);
+        turns.join(log, horizon, |log, burst| self.replay(log, burst));
+        self.turns = turns;
     }
 
     /// Cuts the frames that are still open.
@@ -99,7 +93,7 @@ impl<'a, O: Observer> Replay<'a, O> {
                     let transfer = Transfer { at: rebase(transfer.at), ..transfer };
                     let mut stack =
                         Observed { fibers: &mut state.fibers, observer: &mut self.observer };
-                    if ends_exec(self.sideband, &burst.track, stack.frames(), &transfer) {
+                    if ends_exec(self.history, &burst.track, stack.frames(), &transfer) {
                         stack.cut_all(transfer.at);
                         stack.turn_up(
                             &mut self.finder,
@@ -114,7 +108,7 @@ impl<'a, O: Observer> Replay<'a, O> {
                     let (return_to, at) = (state.resumes_at, rebase(at));
                     let arrival = Transfer { to, address, return_to, at, ..Transfer::default() };
                     let mut setting = Setting {
-                        sideband: self.sideband,
+                        history: self.history,
                         finder: &mut self.finder,
                         track: &burst.track,
                     };
@@ -132,22 +126,22 @@ impl<'a, O: Observer> Replay<'a, O> {
     }
 }
 
-fn has_exec(sideband: &Sideband, track: &Track, time: Range<u64>) -> bool {
+fn has_exec(history: &dyn History, track: &Track, time: Range<u64>) -> bool {
     let thread = track.thread.filter(|_| !track.in_guest && time.start != 0);
-    thread.is_some_and(|thread| sideband.has_exec(thread, time))
+    thread.is_some_and(|thread| history.has_exec(thread, time))
 }
 
 /// Whether a traced kernel returns from an `exec`.
-fn ends_exec(sideband: &Sideband, track: &Track, frames: &[Frame], transfer: &Transfer) -> bool {
+fn ends_exec(history: &dyn History, track: &Track, frames: &[Frame], transfer: &Transfer) -> bool {
     transfer.by == Move::FarReturn
         && frames.iter().rfind(|frame| frame.is_handler()).is_some_and(|handler| {
             handler.link == Link::Syscall
-                && has_exec(sideband, track, handler.start.time..transfer.at.time)
+                && has_exec(history, track, handler.start.time..transfer.at.time)
         })
 }
 
 struct Setting<'s, 'a> {
-    sideband: &'a Sideband,
+    history: &'a dyn History,
     finder: &'s mut Finder<'a>,
     track: &'s Track,
 }
@@ -170,9 +164,9 @@ impl<S: Default> TrackState<S> {
         self.pause = if is_worse { why } else { self.pause };
     }
 
-    fn arrive(
+    fn arrive<O: Observer<Stack = S>>(
         &mut self,
-        observer: &mut impl Observer<Stack = S>,
+        observer: &mut O,
         setting: &mut Setting<'_, '_>,
         arrival: &Transfer,
         is_enabled: bool,
@@ -182,7 +176,7 @@ impl<S: Default> TrackState<S> {
         if matches!(why, Pause::Gap | Pause::Deselected) {
             stack.cut_all(left);
         }
-        if std::mem::replace(&mut self.has_run, true) {
+        if std::mem::replace(&mut self.has_run, true) && O::MINDS_TIME_AWAY {
             for away in setting.absences(why, left.time, arrival.at.time) {
                 stack.observer.away(&mut stack.fibers.current.state, &away);
             }
@@ -204,12 +198,10 @@ impl<S: Default> TrackState<S> {
 
 impl Setting<'_, '_> {
     /// Whether the code at which flow should have gone on is gone, as after an `exec`.
-    fn is_another_program(&mut self, address: u64, before: u64, after: u64) -> bool {
-        let context = self.track.context();
-        let mut place = |time| super::place_at(self.sideband, self.finder, &context, time, address);
+    fn is_another_program(&self, address: u64, before: u64, after: u64) -> bool {
         // A program that starts itself again may be at the same addresses.
-        has_exec(self.sideband, self.track, before..after)
-            || (address != 0 && place(before) != place(after))
+        has_exec(self.history, self.track, before..after)
+            || (address != 0 && self.history.is_remapped(self.track, address, before..after))
     }
 
     /// The parts of the time from `start` to `end`, by whether the thread had a CPU.
@@ -224,7 +216,7 @@ impl Setting<'_, '_> {
         };
         let mut parts = Vec::new();
         let thread = self.track.thread.filter(|_| self.track.stream.is_none());
-        for out in thread.map(|it| self.sideband.switched_out(it, start..end)).into_iter().flatten()
+        for out in thread.map(|it| self.history.switched_out(it, start..end)).into_iter().flatten()
         {
             parts.push(Away { why, label: on_cpu, time: start..out.start });
             start = out.end;

@@ -3,8 +3,11 @@
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 use auxtrace_analysis::calls::{Calls, Mark, Options, Subject};
+use auxtrace_decode::Decoder;
 
+use super::merge::Showing;
 use crate::exit::keep_to_the_end;
+use crate::sharding::{PartOutput, Printing};
 use crate::{Outcome, Reading, warn};
 
 /// How many functions a terminal is shown, so that the costliest stay in sight.
@@ -41,11 +44,13 @@ pub struct Args {
     limit: Option<usize>,
 
     #[command(flatten)]
+    part: PartOutput,
+
+    #[command(flatten)]
     reading: Reading,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let session = args.reading.open()?;
     let mut options = Options::default();
     if let Some((from, to)) = args.from.zip(args.to) {
         options.subject = Subject::Spans(from, to);
@@ -54,20 +59,32 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     }
     options.slowest = args.slowest.unwrap_or(0);
     options.explain = args.explain;
+    let printing = Printing { json: args.json, limit: args.limit };
+    if let Some(file) = &args.part.output {
+        let part = |decoder: &Decoder<'_>| Ok(Calls::part(decoder, &options)?);
+        return args.part.sharding.write_part(&args.reading, file, printing, part);
+    }
+    let session = args.reading.open()?;
     let calls = keep_to_the_end(Calls::new(&session.decoder(), &options)?);
+    let has_trace = !session.trace.streams().is_empty();
+    show(&calls, &Showing { printing, file: None, has_trace })?;
+    Ok(session.finish(calls.problems()))
+}
 
-    let is_brief = !args.json && io::stdout().is_terminal();
-    let limit = args.limit.unwrap_or(if is_brief { SCREENFUL } else { usize::MAX });
+pub fn show(calls: &Calls, showing: &Showing<'_>) -> anyhow::Result<()> {
+    let Printing { json, limit } = showing.printing;
+    let is_brief = !json && io::stdout().is_terminal();
+    let limit = limit.unwrap_or(if is_brief { SCREENFUL } else { usize::MAX });
     let mut out = BufWriter::new(io::stdout().lock());
-    if args.json {
+    if json {
         calls.write_json(&mut out, limit)?;
     } else {
         calls.write_text(&mut out, limit)?;
     }
     out.flush()?;
 
-    if session.trace.streams().is_empty() {
+    if !showing.has_trace {
         warn("calls measures traced calls, not samples; `auxtrace script` lists samples");
     }
-    Ok(session.finish(calls.problems()))
+    Ok(())
 }

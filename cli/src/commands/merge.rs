@@ -50,9 +50,11 @@ fn show(whole: Whole, showing: &Showing<'_>) -> anyhow::Result<()> {
     match whole {
         Whole::Stats(whole) => stats::show(&whole, showing.printing.json),
         Whole::Annotation(whole) => report::show_annotation(&whole?, showing.printing.json),
-        Whole::Report(whole) => report::show_merged(whole, showing),
+        Whole::Report(whole) | Whole::StackReport(whole) => report::show_merged(whole, showing),
         Whole::Calls(whole) => calls::show(&whole?, showing),
-        Whole::StackReport(whole) => report::show_merged(whole, showing),
+        Whole::Flames((whole, form)) => {
+            super::export::stacks::show_flames(&whole, form, showing.file)
+        }
         Whole::Edges(whole) => super::export::counts::show_edges(&whole, showing),
         Whole::Counts(whole) => super::export::counts::show_counts(&whole, showing),
         _ => bail!("this build cannot show such a result"),

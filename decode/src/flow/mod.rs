@@ -10,6 +10,7 @@ pub use path::{Branch, Code, Path, PathId, Range, RangeId};
 
 /// A process and one of its threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Thread {
     /// The process id.
     pub pid: i32,

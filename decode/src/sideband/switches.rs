@@ -63,6 +63,10 @@ impl Switches {
             .map(move |it| it.start.max(time.start)..it.end.min(time.end))
     }
 
+    pub fn threads(&self) -> impl Iterator<Item = i32> {
+        self.absences.keys().copied()
+    }
+
     /// The CPU, if all switches were on one.
     pub fn sole_cpu(&self) -> Option<u32> {
         self.cpus.keys().next().copied().filter(|_| self.cpus.len() == 1)

@@ -66,7 +66,7 @@ impl Explanation {
     ) -> Self {
         let mut trees = calls.map(|call| Anatomy::new(call, is_span, functions));
         let Ok((windows, _)) = ordered::run_with(
-            decoder,
+            &window::until_both_end(decoder, calls),
             functions,
             || Window::new(calls),
             |track, change| {

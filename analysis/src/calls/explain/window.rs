@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use auxtrace_decode::Decoder;
 use auxtrace_decode::flow::{Chunk, Event};
 
 use crate::calls::ranking::Call;
@@ -14,6 +15,17 @@ const SKEW: u64 = 1_000_000;
 
 /// A stream, and the index of one of its chunks.
 type Place = (usize, usize);
+
+/// Leaves out what follows the calls. What precedes them is needed, since each is known by how many
+/// of its track's instructions do.
+pub(super) fn until_both_end<'d>(decoder: &Decoder<'d>, calls: [Call; 2]) -> Decoder<'d> {
+    let selection = decoder.current_selection().clone();
+    if selection.limits_time() || calls.iter().any(|call| call.start.time == 0) {
+        return decoder.clone();
+    }
+    let until = |call: Call| 0..=(call.start.time + call.length.time).saturating_add(SKEW);
+    decoder.clone().selection(selection.times(calls.map(until)))
+}
 
 pub(super) struct Window {
     calls: [Call; 2],

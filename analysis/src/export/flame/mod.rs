@@ -1,14 +1,14 @@
 //! The cost of each distinct stack, as folded text or as a flame graph.
 
+pub(crate) mod sharded;
 mod svg;
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use auxtrace_decode::{Decoder, TimeBase};
 
+pub use self::sharded::Form;
 use super::tracks::track_name;
-use crate::stacks::Track;
 use crate::stacks::tree::{CallTrees, Node, Spent};
 use crate::text::{counted, elapsed};
 use crate::{Problems, escape};
@@ -54,22 +54,27 @@ pub struct Flames {
 impl Flames {
     /// Decodes the trace, and keeps the outermost `max_stack` frames of each stack.
     pub fn new(decoder: &Decoder<'_>, weight: Weight, max_stack: usize) -> Self {
-        let (trace, trees) = (decoder.trace(), CallTrees::new(decoder));
-        let mut groups: BTreeMap<String, Vec<&Track>> = BTreeMap::new();
-        for track in trees.tracks() {
-            groups.entry(track_name(trace, track)).or_default().push(track);
-        }
-        let threads: Vec<_> =
-            groups.into_iter().map(|(name, tracks)| (name, trees.nodes(tracks))).collect();
+        let trace = decoder.trace();
+        let (trees, problems) = CallTrees::new(decoder, |track| track_name(trace, track));
+        Self { problems, ..Self::from_trees(trees, weight, max_stack, trace.time_base()) }
+    }
+
+    fn from_trees(
+        trees: CallTrees<String>,
+        weight: Weight,
+        max_stack: usize,
+        time_base: TimeBase,
+    ) -> Self {
+        let threads = trees.trees;
         let names = trees.functions.iter().map(|it| escape(it.name().as_bytes()).into_owned());
         let mut flames = Self {
             names: names.chain([DEEPER.to_owned()]).collect(),
             bars: Vec::new(),
             weight,
-            time_base: trace.time_base(),
-            is_emulated: trace.is_emulated(),
+            time_base,
+            is_emulated: trees.is_emulated,
             warnings: Vec::new(),
-            problems: trees.problems,
+            problems: Problems::default(),
         };
         let mut nodes = threads.iter().flat_map(|(_, nodes)| nodes);
         if weight == Weight::Time && nodes.all(|node| node.own.time == 0) {

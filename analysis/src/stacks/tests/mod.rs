@@ -10,7 +10,7 @@ use super::tree::{CallTrees, Node};
 
 /// Each stack with its nodes, an inferred frame marked by `?`.
 fn stacks(decoder: &Decoder<'_>) -> Vec<(String, Node)> {
-    let trees = CallTrees::new(decoder);
+    let (trees, _) = CallTrees::new(decoder, |_| ());
     let mut names = Vec::new();
     let line = |node: Node| {
         names.truncate(node.depth);
@@ -18,7 +18,7 @@ fn stacks(decoder: &Decoder<'_>) -> Vec<(String, Node)> {
         names.push(format!("{}{mark}", trees.functions[node.function.index()].name()));
         (names.join(" "), Node { function: super::FunctionId::UNKNOWN, ..node })
     };
-    trees.nodes(trees.tracks()).into_iter().map(line).collect()
+    trees.trees.iter().flat_map(|(_, nodes)| nodes).copied().map(line).collect()
 }
 
 /// Checks each stack's calls, or for time away its ticks.
@@ -148,8 +148,8 @@ fn a_million_nested_calls_overflow_nothing() {
         script.call(0, "a");
     }
     let (trace, _file) = script.finish();
-    let trees = CallTrees::new(&Decoder::new(&trace));
-    let nodes = trees.nodes(trees.tracks());
+    let (trees, _) = CallTrees::new(&Decoder::new(&trace), |_| ());
+    let nodes = &trees.trees[0].1;
     assert_eq!((nodes.len(), nodes[0].total.instructions), (1_000_001, 2_000_001));
 }
 

@@ -40,8 +40,8 @@ impl Grower {
 }
 
 pub(super) struct Saplings {
-    twigs: Vec<Twig>,
-    roots: Vec<u32>,
+    pub twigs: Vec<Twig>,
+    pub roots: Vec<u32>,
 }
 
 impl Watcher for Grower {
@@ -166,14 +166,8 @@ impl Observer for Grafter {
     }
 
     fn retire(&mut self, stack: Growth) {
-        if stack.trie.is_empty() {
-            return;
-        }
-        let finished = self.finished.entry(self.track).or_default();
-        if finished.is_empty() {
-            *finished = stack.trie;
-        } else {
-            finished.absorb(finished.root(), &stack.trie);
+        if !stack.trie.is_empty() {
+            self.finished.entry(self.track).or_default().merge(stack.trie);
         }
     }
 }

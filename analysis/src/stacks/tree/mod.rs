@@ -4,14 +4,18 @@
 //! was on top, under a label, and so is nobody's own.
 
 mod build;
+mod sharded;
 mod trie;
 
 use std::collections::BTreeMap;
 
 use auxtrace_decode::Decoder;
+use serde::{Deserialize, Serialize};
 
 use self::build::{Grafter, Grower};
+pub(crate) use self::sharded::{TreePiece, TreeTotal};
 use self::trie::Trie;
+use super::shards::Pass;
 use super::{Function, FunctionId, Functions, Track};
 use crate::Problems;
 
@@ -35,39 +39,57 @@ pub(crate) struct Node {
     pub total: Spent,
 }
 
-pub(crate) struct CallTrees {
-    /// By [`FunctionId::index`].
-    pub functions: Vec<Function>,
-    tries: BTreeMap<Track, Trie>,
-    pub problems: Problems,
+/// For each group of tracks, the sum of their trees.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Grove<Group: Ord> {
+    tries: BTreeMap<Group, Trie>,
+    is_emulated: bool,
 }
 
-impl CallTrees {
-    pub fn new(decoder: &Decoder<'_>) -> Self {
-        let functions = Functions::default();
-        let (_, grafter, problems) =
-            super::run(decoder, &functions, Grower::default, Grafter::default());
-        Self { functions: functions.into_list(), tries: grafter.finished, problems }
+impl<Group: Ord> Default for Grove<Group> {
+    fn default() -> Self {
+        Self { tries: BTreeMap::new(), is_emulated: false }
+    }
+}
+
+impl<Group: Ord> Grove<Group> {
+    fn new(
+        pass: Pass<'_>,
+        functions: &Functions,
+        is_emulated: bool,
+        group: impl Fn(&Track) -> Group,
+    ) -> (Self, Problems) {
+        let (_, grafter, problems) = pass.run(functions, Grower::default, Grafter::default());
+        let mut tries = BTreeMap::<_, Trie>::new();
+        for (track, trie) in grafter.finished {
+            tries.entry(group(&track)).or_default().merge(trie);
+        }
+        (Self { tries, is_emulated }, problems)
+    }
+}
+
+pub(crate) struct CallTrees<Group> {
+    /// By [`FunctionId::index`].
+    pub functions: Vec<Function>,
+    /// In the order of the groups. Parents are before their children, and siblings go by name.
+    pub trees: Vec<(Group, Vec<Node>)>,
+    pub is_emulated: bool,
+}
+
+impl<Group: Ord> CallTrees<Group> {
+    /// Tracks to which `group` gives one answer share a tree.
+    pub fn new(decoder: &Decoder<'_>, group: impl Fn(&Track) -> Group) -> (Self, Problems) {
+        let (functions, is_emulated) = (Functions::default(), decoder.trace().is_emulated());
+        let (grove, problems) = Grove::new(Pass::Whole(decoder), &functions, is_emulated, group);
+        (Self::from_grove(functions.into_list(), grove), problems)
     }
 
-    pub fn tracks(&self) -> impl Iterator<Item = &Track> {
-        self.tries.keys()
-    }
-
-    /// The sum of the trees of these tracks: parents before their children, and siblings by name.
-    pub fn nodes<'t>(&self, tracks: impl IntoIterator<Item = &'t Track>) -> Vec<Node> {
-        let mut order: Vec<usize> = (0..self.functions.len()).collect();
-        order.sort_by_cached_key(|&index| self.functions[index].sort_key());
+    fn from_grove(functions: Vec<Function>, Grove { tries, is_emulated }: Grove<Group>) -> Self {
+        let mut order: Vec<usize> = (0..functions.len()).collect();
+        order.sort_by_cached_key(|&index| functions[index].sort_key());
         let mut ranks = vec![0; order.len()];
         (0..).zip(order).for_each(|(rank, index)| ranks[index] = rank);
-        let tries: Vec<_> = tracks.into_iter().filter_map(|track| self.tries.get(track)).collect();
-        if let [only] = tries[..] {
-            return only.flatten(&ranks);
-        }
-        let mut sum = Trie::default();
-        for trie in tries {
-            sum.absorb(sum.root(), trie);
-        }
-        sum.flatten(&ranks)
+        let trees = tries.into_iter().map(|(group, trie)| (group, trie.flatten(&ranks))).collect();
+        Self { functions, trees, is_emulated }
     }
 }

@@ -20,6 +20,12 @@ pub(super) struct Twig {
 }
 
 impl Twig {
+    #[inline]
+    pub fn new(parent: u32, function: FunctionId) -> Self {
+        let last_child = (FunctionId(u32::MAX), 0);
+        Self { cost: Cost::default(), calls: 0, parent, function, last_child, is_inferred: false }
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.cost.add(other.cost, 1);
         self.calls += other.calls;
@@ -36,9 +42,7 @@ pub(super) struct Forest {
 
 impl Forest {
     pub fn sprout(&mut self, parent: u32, function: FunctionId) -> u32 {
-        let last_child = (FunctionId(u32::MAX), 0);
-        let cost = Cost::default();
-        self.twigs.push(Twig { cost, calls: 0, parent, function, last_child, is_inferred: false });
+        self.twigs.push(Twig::new(parent, function));
         self.twigs.len() as u32 - 1
     }
 
@@ -87,6 +91,15 @@ impl Trie {
         self.forest.twigs.len() == 1
     }
 
+    /// Adds all of `other`, and copies nothing if it is the first.
+    pub fn merge(&mut self, other: Self) {
+        if self.is_empty() {
+            *self = other;
+        } else {
+            self.absorb(self.root, &other);
+        }
+    }
+
     /// Puts all that it holds inside a frame of `function`, and gives that.
     pub fn wrap(&mut self, function: FunctionId) -> u32 {
         let (frame, root) = (self.root, self.forest.sprout(NO_PARENT, FunctionId::UNKNOWN));
@@ -98,6 +111,11 @@ impl Trie {
 
     /// Adds all of `other` on top of the stack `onto`.
     pub fn absorb(&mut self, onto: u32, other: &Self) {
+        self.absorb_as(onto, other, |id| id);
+    }
+
+    /// The same, where `id` gives the number here of each function there.
+    pub fn absorb_as(&mut self, onto: u32, other: &Self, id: impl Fn(FunctionId) -> FunctionId) {
         let twigs = &other.forest.twigs;
         let mut grafts = vec![NO_PARENT; twigs.len()];
         grafts[other.root as usize] = onto;
@@ -111,7 +129,7 @@ impl Trie {
             }
             while let Some(next) = unplaced.pop() {
                 let Twig { parent, function, .. } = twigs[next];
-                grafts[next] = self.forest.child(grafts[parent as usize], function);
+                grafts[next] = self.forest.child(grafts[parent as usize], id(function));
             }
             self.forest.twigs[grafts[index] as usize].add(twig);
         }

@@ -1,11 +1,14 @@
 //! The formats that are made of call stacks, and the tables.
 
 use std::num::NonZeroUsize;
+use std::path::Path;
 
-use auxtrace_analysis::export::flame::{self, Flames};
+use auxtrace_analysis::export::flame::{self, Flames, Form};
 use auxtrace_analysis::export::timeline::{Timeline, Viewer};
+use auxtrace_decode::Decoder;
 
-use super::{Args, Format};
+use super::{Args, Format, write_to};
+use crate::sharding::Printing;
 use crate::{Outcome, warn};
 
 /// perf's default.
@@ -73,18 +76,29 @@ impl Options {
 }
 
 pub fn flames(args: &Args) -> anyhow::Result<Outcome> {
-    let session = args.reading.open()?;
     let weight = match args.stacks.weight {
         None | Some(Weight::Instructions) => flame::Weight::Instructions,
         Some(Weight::Time) => flame::Weight::Time,
     };
-    let flames = Flames::new(&session.decoder(), weight, args.stacks.max_stack());
-    args.write(|out| match args.format {
-        Format::Folded => Ok(flames.write_folded(out)?),
+    let form = if args.format == Format::Folded { Form::Folded } else { Form::Svg };
+    let max_stack = args.stacks.max_stack();
+    if let Some(file) = args.part() {
+        let part = |decoder: &Decoder<'_>| Ok(Flames::part(decoder, weight, max_stack, form));
+        return args.sharding.write_part(&args.reading, file, Printing::default(), part);
+    }
+    let session = args.reading.open()?;
+    let flames = Flames::new(&session.decoder(), weight, max_stack);
+    show_flames(&flames, form, args.file())?;
+    Ok(session.finish(flames.problems()))
+}
+
+pub fn show_flames(flames: &Flames, form: Form, file: Option<&Path>) -> anyhow::Result<()> {
+    write_to(file, |out| match form {
+        Form::Folded => Ok(flames.write_folded(out)?),
         _ => Ok(flames.write_svg(out)?),
     })?;
     flames.warnings().iter().for_each(warn);
-    Ok(session.finish(flames.problems()))
+    Ok(())
 }
 
 pub fn timeline(args: &Args, viewer: Viewer) -> anyhow::Result<Outcome> {
@@ -102,10 +116,10 @@ pub fn timeline(args: &Args, viewer: Viewer) -> anyhow::Result<Outcome> {
 pub fn table(args: &Args) -> anyhow::Result<Outcome> {
     use auxtrace_analysis::export::table;
 
-    let session = args.reading.open()?;
+    let (session, shard) = (args.reading.open()?, args.sharding.shard);
     let problems = args.write(|out| match args.stacks.table {
-        None | Some(Table::Calls) => Ok(table::write_calls(session.decoder(), out)?),
-        Some(Table::Branches) => Ok(table::write_branches(session.decoder(), out)?),
+        None | Some(Table::Calls) => Ok(table::write_calls(session.decoder(), shard, out)?),
+        Some(Table::Branches) => Ok(table::write_branches(session.decoder(), shard, out)?),
     })?;
     Ok(session.finish(&problems))
 }

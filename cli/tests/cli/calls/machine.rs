@@ -49,9 +49,12 @@ fn entry(name: &str) -> u64 {
     BASE + SIZE * FUNCTIONS.iter().position(|&it| it == name).unwrap() as u64
 }
 
-/// One thread on one CPU. It always rests at an indirect jump.
+/// One thread, on one of two CPUs. It always rests at an indirect jump.
 pub struct Machine {
     packets: Vec<Packet>,
+    /// Those of the CPU that it is not on.
+    elsewhere: Vec<Packet>,
+    migrations: Vec<u64>,
     pub now: u64,
     is_timed: bool,
     ip: u64,
@@ -59,6 +62,8 @@ pub struct Machine {
     /// When it lost the CPU and got it back.
     switches: Vec<u64>,
     execs: Vec<u64>,
+    /// When the other of `a.out` and `b.out` was mapped, with no `exec`.
+    remaps: Vec<u64>,
 }
 
 impl Machine {
@@ -67,12 +72,15 @@ impl Machine {
         let (ip, switches) = (entry("main") + IDLE, vec![START]);
         let mut it = Self {
             packets: vec![Packet::Psb],
+            elsewhere: vec![],
+            migrations: vec![],
             now: START,
             is_timed,
             ip,
             returns: vec![],
             switches,
             execs: vec![1],
+            remaps: vec![],
         };
         it.tick(0);
         if in_guest {
@@ -185,6 +193,39 @@ impl Machine {
         }
     }
 
+    /// Sleeps in a system call, and wakes at the entry of `name` in a new chunk and a new program.
+    pub fn replace(&mut self, name: &str, is_exec: bool) -> &mut Self {
+        let changes = if is_exec { &mut self.execs } else { &mut self.remaps };
+        changes.push(self.now + 5 * STEP);
+        self.go_to_own(SYSCALL).ip = entry(name);
+        self.sleep(10 * STEP).wake(true)
+    }
+
+    /// Is off both CPUs for `time`, and goes on on the other one, where a chunk may begin.
+    pub fn migrate(&mut self, time: u64, syncs: bool) -> &mut Self {
+        self.packets.push(Packet::Fup(Ip::Full(self.ip)));
+        self.migrations.push(self.now + STEP);
+        self.sleep(time);
+        std::mem::swap(&mut self.packets, &mut self.elsewhere);
+        self.wake(syncs || self.packets.is_empty())
+    }
+
+    fn sleep(&mut self, time: u64) -> &mut Self {
+        self.packets.push(Packet::TipPgd(Ip::Suppressed));
+        self.switches.extend([self.now + STEP, self.now + time - STEP]);
+        self.now += time;
+        self
+    }
+
+    fn wake(&mut self, syncs: bool) -> &mut Self {
+        self.packets.extend(syncs.then_some(Packet::Psb));
+        self.tick(0);
+        self.packets.extend(syncs.then_some(Packet::PsbEnd));
+        let mode = Packet::ModeExec { cs_l: true, cs_d: false, interrupts: false };
+        self.packets.extend([mode, Packet::TipPge(Ip::Full(self.ip))]);
+        self
+    }
+
     pub fn untraced_interrupt(&mut self, time: u64, sleeps: bool) -> &mut Self {
         self.packets.push(Packet::Fup(Ip::Full(self.ip)));
         self.pause(time, sleeps)
@@ -242,20 +283,29 @@ impl Machine {
     pub fn save(&mut self) -> Scratch {
         self.packets.push(Packet::TipPgd(Ip::Suppressed));
         self.switches.push(self.now + STEP);
-        let bytes: Vec<_> =
-            self.packets.iter().flat_map(|it| it.encode().unwrap().to_vec()).collect();
+        let mut streams = [&self.packets, &self.elsewhere].map(|packets| {
+            packets.iter().flat_map(|it| it.encode().unwrap().to_vec()).collect::<Vec<_>>()
+        });
+        streams.rotate_left(self.migrations.len() % 2);
         let mut recording = Recording::per_cpu();
         for &time in &self.execs {
             let comm = Comm { pid: 7, tid: 7, is_exec: true, name: b"server" };
             recording.add(time, 7, &Record::Comm(comm));
             recording.add(time, 7, &Record::Mmap(Mmap { pgoff: BASE, ..mapping(7, "/bin/a.out") }));
         }
+        for (&time, path) in self.remaps.iter().zip(["/bin/b.out", "/bin/a.out"].iter().cycle()) {
+            recording.add(time, 7, &Record::Mmap(Mmap { pgoff: BASE, ..mapping(7, path) }));
+        }
         for turn in self.switches.chunks(2) {
+            recording.cpu = Some(self.migrations.partition_point(|&it| it <= turn[0]) as u32 % 2);
             recording.turn(7, turn[0], turn[1]);
         }
-        recording.trace(-1, 0, &bytes);
+        for (cpu, bytes) in (0..).zip(&streams).filter(|(_, bytes)| !bytes.is_empty()) {
+            recording.cpu = Some(cpu);
+            recording.trace(-1, 0, bytes);
+        }
         let scratch = recording.save();
-        scratch.write("pt", bytes);
+        scratch.write("pt", &streams[0]);
         scratch.write("code.s", source());
         scratch.link("0", &["code.s"]);
         scratch

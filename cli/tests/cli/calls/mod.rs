@@ -2,6 +2,7 @@
 
 mod explain;
 mod machine;
+mod shards;
 mod tracepoints;
 
 use serde_json::{Value, json};

@@ -1,5 +1,8 @@
 //! Programs whose call counts follow from their source, traced by mktrace.
 
+#[path = "../../cli/shards/stacks.rs"]
+mod shards;
+
 use std::collections::BTreeMap;
 use std::fs;
 
@@ -52,11 +55,14 @@ impl Program {
         let all =
             JOBS.map(|jobs| self.0.auxtrace(&format!("calls --json --strict -j {jobs}")).json());
         assert!(all.iter().all(|each| *each == all[0]));
-        let functions = all[0]["functions"].as_array().unwrap();
-        for &(name, calls) in expected {
-            let found = functions.iter().filter(|function| function["name"] == name);
-            let found: Vec<_> = found.map(|function| function["calls"].as_u64().unwrap()).collect();
-            assert_eq!(found, [calls], "{name}");
+        let marks = [expected[0].0, expected[1].0];
+        let merged = shards::assert_stacks_merge(&self.0.folder.join(self.0.file()), None, marks);
+        for functions in [&all[0], &merged].map(|it| it["functions"].as_array().unwrap()) {
+            for &(name, calls) in expected {
+                let found = functions.iter().filter(|function| function["name"] == name);
+                let found: Vec<_> = found.map(|it| it["calls"].as_u64().unwrap()).collect();
+                assert_eq!(found, [calls], "{name}");
+            }
         }
     }
 
