@@ -65,7 +65,7 @@ class Original:
             subprocess.check_call(["cc", "-O1", "-o", program, source])
         with tempfile.TemporaryDirectory() as folder:
             data = Path(folder, "one.data")
-            mktrace = [MAKE_WORKLOADS.with_name("mktrace"), f"--cpus={CPUS}", "-o", data]
+            mktrace = [str(MAKE_WORKLOADS.with_name("mktrace")), f"--cpus={CPUS}", f"-o{data}"]
             subprocess.check_call([*mktrace, "--", program, str(REQUESTS)], env=ENVIRONMENT)
             self.file = data.read_bytes()
             self.truth = json.loads(data.with_suffix(".truth.json").read_text())

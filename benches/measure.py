@@ -32,7 +32,8 @@ def wait(process: subprocess.Popen[bytes], start: float) -> Cost:
     main_thread_ns = int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0])
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, main_thread_ns / 1e9, usage.ru_nvcsw)
+    cpu_seconds, resident_mb = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+    return Cost(seconds, cpu_seconds, main_thread_ns / 1e9, usage.ru_nvcsw, resident_mb)
 
 
 class Workload:
@@ -80,8 +81,8 @@ class Workload:
                 )
         return cost
 
-    def peak_memory_mb(self, job: Job) -> float:
-        """The most resident memory that is not mapped files.
+    def peak_memory_mb(self, job: Job, field: str = "RssAnon") -> float:
+        """The most resident memory that is not mapped files, or of another `field` of the status.
 
         The kernel keeps no such peak, so it is sampled, in a run that is not timed.
         """
@@ -92,7 +93,7 @@ class Workload:
         ) as process:
             while process.poll() is None:
                 status = Path(f"/proc/{process.pid}/status").read_text()
-                if found := re.search(r"RssAnon:\s*(\d+)", status):
+                if found := re.search(rf"{field}:\s*(\d+)", status):
                     peak_kib = max(peak_kib, int(found[1]))
                 time.sleep(MEMORY_POLL_SECONDS)
         if process.returncode:

@@ -61,6 +61,8 @@ class Cost:
     cpu_seconds: float
     main_thread_seconds: float
     voluntary_switches: int
+    resident_mb: float
+    """The peak, with mapped files. It is no less than what the benchmark itself had."""
 
 
 Results = Mapping[tuple[Tool, str], list[Cost] | str]
