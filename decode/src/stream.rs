@@ -52,6 +52,12 @@ impl Stream {
         self.buffer.as_deref()
     }
 
+    /// Whether `other`, in another [`Instalment`](crate::Instalment), is the same stream.
+    pub fn is_same_source(&self, other: &Self) -> bool {
+        let source = |it: &Self| (it.cpu, it.thread.map(|thread| thread.tid), it.trace_id());
+        source(self) == source(other)
+    }
+
     /// Where its snapshots, AUX samples or files meet.
     pub fn seams(&self) -> &[Seam] {
         &self.seams
@@ -172,13 +178,15 @@ impl Run {
         })
     }
 
-    /// The bytes in `range`, cut to the run. They are copied only if they span segments.
+    /// The bytes in `range`, cut to the run. They are copied only if they span segments. All of
+    /// them become resident, so the range should be short.
     pub fn read(&self, range: Range<usize>) -> Cow<'_, [u8]> {
         let mut bytes = Cow::Borrowed(&[][..]);
         let segments = self.segments_from(range.start).iter();
         for (start, segment) in segments.take_while(|(start, _)| *start < range.end) {
             let to = segment.bytes.len().min(range.end - start);
             let piece = &segment.bytes[range.start.saturating_sub(*start).min(to)..to];
+            auxtrace_storage::touch(piece);
             if bytes.is_empty() {
                 bytes = Cow::Borrowed(piece);
             } else {

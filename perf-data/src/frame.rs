@@ -26,12 +26,7 @@ impl<'a> Frame<'a> {
             return Err(Unframed::BadSize(header.size));
         }
         let (bytes, rest) = data.split_at_checked(header.size.into()).ok_or(Unframed::Cut)?;
-        let mut body = Cursor(&bytes[RECORD_HEADER_SIZE..]);
-        let payload_size = match header.kind {
-            RecordType::AUXTRACE => body.get(),
-            RecordType::TRACING_DATA => body.get::<u32>().map(u64::from),
-            _ => Some(0),
-        };
+        let payload_size = Self::payload_size(header.kind, Cursor(&bytes[RECORD_HEADER_SIZE..]));
         let payload = Cursor(rest).take(payload_size.ok_or(Unframed::BadSize(header.size))?);
         Ok(Self {
             header,
@@ -39,6 +34,16 @@ impl<'a> Frame<'a> {
             payload: payload.unwrap_or(rest),
             payload_is_cut: payload.is_none(),
         })
+    }
+
+    /// `None` if the body is too short to say.
+    #[inline]
+    pub fn payload_size(kind: RecordType, mut body: Cursor<'_>) -> Option<u64> {
+        match kind {
+            RecordType::AUXTRACE => body.get(),
+            RecordType::TRACING_DATA => body.get::<u32>().map(u64::from),
+            _ => Some(0),
+        }
     }
 
     /// The first record, if all of it is there.
@@ -74,6 +79,7 @@ impl<'a> Iterator for Frames<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         let offset = self.position;
         let frame = Frame::first_of(&self.file[offset..]).ok()?;
+        auxtrace_storage::touch(frame.bytes);
         self.position += frame.len();
         Some((offset as u64, frame))
     }

@@ -19,6 +19,6 @@ mod stash;
 mod window;
 
 pub use draft::{Draft, abandon_drafts};
-pub use mapping::{file_at, map};
+pub use mapping::{fetch, file_at, map};
 pub use stash::stash;
 pub use window::{pieces, touch};

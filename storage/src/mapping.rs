@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use bytes::Bytes;
-use memmap2::{Mmap, UncheckedAdvice};
+use memmap2::{Advice, Mmap, UncheckedAdvice};
 
 /// By the address of their first byte.
 static MAPPINGS: RwLock<BTreeMap<usize, Arc<Mapping>>> = RwLock::new(BTreeMap::new());
@@ -74,6 +74,16 @@ pub fn map(file: &File, name: &Path) -> io::Result<Bytes> {
 pub fn file_at(address: usize) -> Option<PathBuf> {
     let range = address..address.saturating_add(1);
     overlapping(&mappings(), &range).next().map(|mapping| mapping.name.clone())
+}
+
+/// Has just `bytes` read from the disk. Otherwise touching them would read megabytes around them too.
+pub fn fetch(bytes: &[u8]) {
+    let range = addresses(bytes);
+    for mapping in overlapping(&mappings(), &range) {
+        let offset = range.start.saturating_sub(mapping.addresses().start);
+        // It is only a hint.
+        let _ = mapping.map.advise_range(Advice::WillNeed, offset, bytes.len());
+    }
 }
 
 pub(crate) fn addresses(bytes: &[u8]) -> Range<usize> {

@@ -8,6 +8,10 @@ use crate::frame::{Frame, Unframed};
 use crate::wire::{Cursor, until_nul};
 use crate::{Error, Event, EventUpdateKind, FeatureId, Record, RecordType, Warning};
 
+/// From this length on, trace is worth leaving on the disk until it is needed.
+const LONG_PAYLOAD: usize = 128 << 10;
+const RECORDS_AFTER_PAYLOAD: usize = 8 << 10;
+
 /// The records that `collect_descriptions` reads. Without them, a pass is saved.
 const DESCRIPTIONS: [RecordType; 5] = [
     RecordType::ATTR,
@@ -43,8 +47,12 @@ impl PerfData {
     fn find_end(&self, is_cut: bool, mut visit: impl FnMut(&Frame<'_>)) -> Option<Warning> {
         let mut frames = self.frames();
         let mut cut_payload = None;
-        for (offset, frame) in &mut frames {
+        while let Some((offset, frame)) = frames.next() {
             visit(&frame);
+            if frame.payload.len() >= LONG_PAYLOAD {
+                let rest = &frames.file[frames.position..];
+                auxtrace_storage::fetch(&rest[..rest.len().min(RECORDS_AFTER_PAYLOAD)]);
+            }
             cut_payload = frame.payload_is_cut.then_some(offset);
         }
         let rest = &frames.file[frames.position..];

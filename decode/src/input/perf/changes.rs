@@ -8,7 +8,7 @@ use auxtrace_perf_data::{
     BpfEvent, BpfFunction, BuildId, CpuMode, Features, FileId, FileKey, Misc, Mmap, RawRecord,
     Record, SampleId, Switch,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::jit::Jit;
 use super::kept::Kept;
@@ -26,16 +26,31 @@ const SCHED_SWITCH: &str = "sched:sched_switch";
 /// A mapping is only made at the end, since its build ID may come after it.
 enum Pending<'a> {
     Change(Change),
-    Map(Mmap<'a>),
-    Code(jitdump::Load<'a>),
+    Map(Box<Mmap<'a>>),
+    Code(Box<jitdump::Load<'a>>),
+}
+
+impl Pending<'_> {
+    /// Its record is about to be read again.
+    fn touch(&self) {
+        match self {
+            Self::Change(_) => {}
+            Self::Map(mmap) => auxtrace_storage::touch(mmap.path),
+            Self::Code(load) => auxtrace_storage::touch(load.name),
+        }
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Changes<'a> {
     pending: Vec<(u64, Pending<'a>)>,
+    /// Who entered and left each CPU. There may be millions, so they are never copied.
+    turns: Vec<(u64, Change)>,
     /// The time of the last record that had one.
     now: u64,
     build_ids: FxHashMap<&'a [u8], &'a [u8]>,
+    /// The first occurrence of each mapping's path and build ID.
+    names: FxHashSet<&'a [u8]>,
     kept: Kept<'a>,
     pids: FxHashMap<i32, i32>,
     has_switches: bool,
@@ -59,6 +74,13 @@ impl<'a> Changes<'a> {
         }
     }
 
+    /// Goes on from the earlier parts of a pipe, and takes what `earlier` knows of them.
+    pub fn resume(&mut self, earlier: &mut History, has_switches: bool) {
+        self.pids = std::mem::take(&mut earlier.processes);
+        self.kept.images = std::mem::take(&mut earlier.kept_images);
+        self.has_switches = has_switches;
+    }
+
     pub fn has_switches(&self) -> bool {
         self.has_switches
     }
@@ -76,7 +98,8 @@ impl<'a> Changes<'a> {
             Record::KeptFile(piece) => self.kept.add(piece),
             Record::Mmap(mmap) if is_code(&mmap) && !is_guest(raw.misc().cpu_mode()) => {
                 self.meet(mmap.pid, mmap.tid);
-                self.pending.push((self.now, Pending::Map(mmap)));
+                let mmap = self.with_shared_names(mmap);
+                self.pending.push((self.now, Pending::Map(mmap.into())));
             }
             Record::Mmap(mmap) => {
                 self.guest_anchor =
@@ -111,12 +134,12 @@ impl<'a> Changes<'a> {
             Record::ItraceStart(task) => {
                 let thread = self.meet(task.pid, task.tid);
                 if let Some(cpu) = id.cpu {
-                    self.push(Change::Enter { cpu, thread });
+                    self.turns.push((self.now, Change::Enter { cpu, thread }));
                 }
             }
             Record::Switch(switch) => {
                 self.has_switches = true;
-                switch_changes(switch, id).for_each(|change| self.push(change));
+                self.turns.extend(switch_changes(switch, id).map(|change| (self.now, change)));
             }
             Record::Sample(ref sample) => {
                 let Some((cpu, thread)) = id.cpu.zip(running) else { return };
@@ -136,7 +159,7 @@ impl<'a> Changes<'a> {
     pub fn load(&mut self, records: &'a [u8]) -> Result<(), jitdump::Error> {
         for record in jitdump::Records::new(records) {
             if let jitdump::Record::Load(load) = record? {
-                self.pending.push((load.time, Pending::Code(load)));
+                self.pending.push((load.time, Pending::Code(load.into())));
             }
         }
         Ok(())
@@ -157,8 +180,11 @@ impl<'a> Changes<'a> {
             let enter = |&(time, cpu, tid)| (time, Change::Enter { cpu, thread: self.thread(tid) });
             history.changes.extend(self.scheduled.iter().map(enter));
         }
+        self.turns.splice(..0, history.changes);
+        history.changes = self.turns;
         let mut dumped = Vec::new();
         for (time, pending) in &self.pending {
+            pending.touch();
             if let Pending::Map(mmap) = pending
                 && jitdump::is_marker(mmap.path)
             {
@@ -169,6 +195,7 @@ impl<'a> Changes<'a> {
             }
         }
         for (time, pending) in self.pending {
+            pending.touch();
             match pending {
                 // Each change of protection is reported as a mapping, which would hide the code.
                 Pending::Map(mmap)
@@ -180,7 +207,7 @@ impl<'a> Changes<'a> {
                     let names = jit.names(load.pid, &self.kept, images);
                     let symbol = names.as_ref().and_then(|it| it.symbol_at(load.address));
                     let name = symbol.map_or(load.name, |symbol| symbol.name.as_bytes());
-                    let mapping = jitdump::Load { name, ..load }.mapping(GENERATED, images);
+                    let mapping = jitdump::Load { name, ..*load }.mapping(GENERATED, images);
                     history.changes.push((time, Change::Map { pid: load.pid, mapping }));
                 }
                 Pending::Map(mmap) => {
@@ -201,7 +228,21 @@ impl<'a> Changes<'a> {
         history.kernel_changes = self.kernel;
         history.changes.append(&mut dumped);
         history.processes = self.pids;
+        history.kept_images = self.kept.images;
         history
+    }
+
+    /// So that making the mappings does not go through the whole file again.
+    fn with_shared_names(&mut self, mut mmap: Mmap<'a>) -> Mmap<'a> {
+        let mut share = |name: &mut &'a [u8]| {
+            self.names.insert(name);
+            *name = self.names.get(name).unwrap_or(name);
+        };
+        share(&mut mmap.path);
+        if let Some(FileId::BuildId(id)) = mmap.details.as_mut().map(|it| &mut it.file) {
+            share(id);
+        }
+        mmap
     }
 
     fn poke(&mut self, address: u64, old: &[u8], new: &[u8]) {

@@ -1,8 +1,12 @@
 //! From AUXTRACE records and AUX samples to streams.
 
+mod growing;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use auxtrace_perf_data::{Aux, Bytes, IdIndexEntry, PerfData, Record, SampleId, TimeConv};
+use auxtrace_perf_data::{
+    Aux, AuxFlags, AuxtraceInfo, Bytes, IdIndexEntry, PerfData, Record, SampleId, TimeConv,
+};
 use rustc_hash::FxHashMap;
 
 use crate::flow::Thread;
@@ -36,6 +40,7 @@ impl Source {
     }
 }
 
+#[derive(Clone)]
 struct Ring {
     source: Source,
     tid: i32,
@@ -43,11 +48,12 @@ struct Ring {
     files: Vec<Vec<Segment>>,
 }
 
-#[derive(Default)]
-pub(super) struct Rings {
+#[derive(Clone, Default)]
+pub(in crate::input) struct Rings {
     by_index: BTreeMap<u32, Ring>,
     /// How many files have been begun.
     files: usize,
+    is_pt: bool,
     samples: Vec<(SampleId, Bytes)>,
     aux_records: Vec<(SampleId, Aux)>,
     hardware_ids: Vec<(SampleId, u64)>,
@@ -90,6 +96,9 @@ impl Rings {
             Record::Sample(sample) if !sample.aux.is_empty() => {
                 self.samples.push((id, data.share(sample.aux)));
             }
+            Record::AuxtraceInfo(AuxtraceInfo::IntelPt(_)) => self.is_pt = true,
+            // There is one for each context switch, and PT needs only those that tell of a loss.
+            Record::Aux(aux) if self.is_pt && aux.flags == AuxFlags::default() => {}
             Record::Aux(aux) => self.aux_records.push((id, *aux)),
             Record::AuxOutputHwId(value) => self.hardware_ids.push((id, *value)),
             Record::IdIndex(index) => {
