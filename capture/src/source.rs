@@ -30,6 +30,12 @@ pub trait Source: Send {
     /// in overwrite mode stays where it is.
     fn drain(&mut self, sink: &mut dyn Sink) -> io::Result<()>;
 
+    /// As `drain`, having made all trace so far ready for it. Returns a time before which nothing
+    /// is left to give; `None`, having drained nothing, if it cannot promise that.
+    fn catch_up(&mut self, _sink: &mut dyn Sink) -> io::Result<Option<u64>> {
+        Ok(None)
+    }
+
     /// As `drain`, and also what is kept in overwrite mode. Returns how much time that holds,
     /// where that can be told.
     fn snapshot(&mut self, sink: &mut dyn Sink) -> io::Result<Option<Duration>>;

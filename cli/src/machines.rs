@@ -28,6 +28,10 @@ pub struct Machines {
 }
 
 impl Machines {
+    pub fn names_vcpus(&self) -> bool {
+        !(self.vcpu.is_empty() && self.vmcs.is_empty())
+    }
+
     pub fn select(&self, trace: &Trace) -> anyhow::Result<Selection> {
         let mut named = Vec::new();
         for number in &self.vcpu {

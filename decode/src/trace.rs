@@ -9,6 +9,7 @@ use auxtrace_images::Image;
 use auxtrace_perf_data::{Bytes, Event, PerfData, RecordType, TimeConv};
 
 use crate::input::{self, OpenError, OpenOptions, Warning};
+use crate::instalment::Instalment;
 use crate::pt::config::{Config, CpuModel};
 use crate::sideband::Sideband;
 use crate::stream::Stream;
@@ -42,6 +43,7 @@ pub(crate) struct Facts {
     /// What CoreSight rings hold, joined but not yet split by trace ID.
     pub sinks: Vec<Stream>,
     pub is_archived: bool,
+    pub instalment: Option<Instalment>,
     pub triggers: Vec<Trigger>,
     pub images: Vec<Arc<Image>>,
 }
@@ -61,7 +63,7 @@ pub enum InputKind {
 }
 
 /// The unit of a trace's times.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum TimeBase {
     /// Nanoseconds on perf's clock.
@@ -133,6 +135,11 @@ impl Trace {
     /// Whether it was read from an [`Archive`](crate::Archive). Its paths are then another machine's.
     pub fn is_archived(&self) -> bool {
         self.facts.is_archived
+    }
+
+    /// The time that it reports, if it is one of a [`Live`](crate::Live) series.
+    pub fn instalment(&self) -> Option<&Instalment> {
+        self.facts.instalment.as_ref()
     }
 
     /// Whether it is packets alone, with no threads or mappings.

@@ -78,6 +78,12 @@ impl<P: Protocol> Source for Emulation<P> {
         taken
     }
 
+    fn catch_up(&mut self, sink: &mut dyn Sink) -> io::Result<Option<u64>> {
+        self.core.cut(sink);
+        self.flushed = Instant::now();
+        Ok(Some(self.core.now()))
+    }
+
     fn snapshot(&mut self, sink: &mut dyn Sink) -> io::Result<Option<Duration>> {
         let (began, mut taken) = (Instant::now(), self.take(sink));
         while taken.is_ok() && self.progress == Progress::More && began.elapsed() < CATCH_UP {

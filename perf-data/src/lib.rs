@@ -49,7 +49,7 @@ pub use event::{Attr, AttrFlags, BranchSampleType, Event, ReadFormat, SampleType
 pub use features::{CpuCounts, FeatureId, Features};
 pub use input::{load, spool};
 pub use layout::{Format, Section};
-pub use read::{EventTable, PerfData, RawRecord, Records, is_perf_data};
+pub use read::{EventTable, PerfData, Pipe, PipePart, RawRecord, Records, is_perf_data};
 pub use record::*;
 pub use series::SeriesPart;
 pub use time::TimeConv;

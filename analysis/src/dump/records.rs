@@ -156,6 +156,7 @@ impl Fields<'_, '_> {
             Record::Trigger(mark) => {
                 self.text("trigger", mark.name)?.plain("tid", mark.tid)?.plain("at", mark.time)
             }
+            Record::Progress(mark) => self.plain("complete_before", mark.time),
             Record::SavedCode(code) => self.size("jitdump_bytes", code.jitdump),
             Record::KeptFile(file) => self
                 .text("kept", file.key.path)?

@@ -38,7 +38,7 @@ pub(super) struct Finisher<'a, S> {
     pub sheet: S,
     records: RecordText<'a>,
     /// The width of the column of indented names.
-    column: usize,
+    pub column: usize,
     past: Past,
     text: String,
     /// Those that the sheet has yet to get.

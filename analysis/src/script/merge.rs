@@ -11,6 +11,7 @@ use auxtrace_decode::flow::Chunk;
 
 use super::callers::{Past, Reach, Stacks};
 use super::listing::{Line, Listing};
+use super::live::Bookmark;
 use super::records::{Entry, Records};
 
 /// A time and a stream.
@@ -37,6 +38,8 @@ pub(super) struct Page {
     /// The first frequency, and its line, which may only repeat what an earlier chunk said.
     pub first_frequency: Option<(u8, Range<usize>)>,
     pub last_frequency: Option<u8>,
+    /// On Arm, the one that an exception right after this page would come from.
+    pub last_instruction: Option<u64>,
     /// Empty unless the join has work to do on each line.
     pub listing: Listing,
     pub stacks: Option<Arc<Stacks>>,
@@ -112,8 +115,9 @@ pub(super) struct Merger<'a, 'r, O> {
 }
 
 impl<'a, 'r, O: Output> Merger<'a, 'r, O> {
-    pub fn new(out: &'a mut O, records: Records<'r>, pool: &'a Pool, streams: usize) -> Self {
-        let queues = (0..streams).map(|_| Queue::default()).collect();
+    pub fn new(out: &'a mut O, records: Records<'r>, pool: &'a Pool, streams: &[Bookmark]) -> Self {
+        let queue = |it: &Bookmark| Queue { frequency: it.frequency, ..Queue::default() };
+        let queues = streams.iter().map(queue).collect();
         Self { out, records, pool, queues, heads: BinaryHeap::new() }
     }
 

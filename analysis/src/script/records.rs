@@ -49,6 +49,13 @@ impl<'a> Records<'a> {
                 layout: layouts.get(record.event_index().unwrap_or(0)),
             }));
         }
+        if let Some(instalment) = plan.trace.instalment() {
+            // Only the newest part has records that no instalment has seen.
+            let newest = plan.trace.recordings().len() - 1;
+            entries.retain(|it| {
+                (it.file == newest || it.time >= instalment.from) && !instalment.defers(it.time)
+            });
+        }
         entries.sort_by_key(|entry| entry.time);
         if !plan.follows_sideband {
             // Flow without a clock goes before the first thread ends.

@@ -36,7 +36,7 @@ pub(crate) fn make_samples<T: Taker>(
     (plan.lists_lines, plan.makes_text) = (true, false);
     let decoder = plan.prepare(decoder, selection);
     let mut output = Handover { taker, reach: itrace.made, past: Past::default() };
-    let (records, carries) = (Records::new(&plan, |_| true), plan.carries(&decoder));
+    let (records, (carries, _)) = (Records::new(&plan, |_| true), plan.carries(&decoder));
     plan.run(&decoder, (&carries, &Starts::default()), records, &mut output)
 }
 

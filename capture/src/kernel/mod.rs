@@ -11,6 +11,7 @@ mod hotplug;
 mod layout;
 mod ledger;
 pub(crate) mod open;
+mod progress;
 mod rings;
 mod round;
 mod station;
@@ -175,6 +176,10 @@ impl Source for KernelSource {
             self.stations.iter_mut().try_for_each(Station::nudge)?;
         }
         Ok(())
+    }
+
+    fn catch_up(&mut self, sink: &mut dyn Sink) -> io::Result<Option<u64>> {
+        self.move_heads().map(|time| self.round(sink).map(|()| time)).transpose()
     }
 
     fn snapshot(&mut self, sink: &mut dyn Sink) -> io::Result<Option<Duration>> {

@@ -16,8 +16,8 @@ use std::mem;
 use std::path::{Path, PathBuf};
 
 use auxtrace_perf_data::{
-    Auxtrace, Bytes, CpuMode, Features, Mmap, Preamble, Record, RecordType, TriggerMark,
-    WriteError, Writer,
+    Auxtrace, Bytes, CpuMode, Features, Mmap, Preamble, ProgressMark, Record, RecordType,
+    TriggerMark, WriteError, Writer,
 };
 
 pub use destination::{Destination, SetAside};
@@ -70,6 +70,15 @@ pub struct Output {
     build_ids: BuildIds,
     /// `None` under emulation, whose processes are not what `/proc` shows.
     keeper: Option<Keeper>,
+    marks: Marks,
+}
+
+/// What has become of the marks of progress.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Marks {
+    None,
+    Written,
+    Stopped,
 }
 
 impl Output {
@@ -90,6 +99,7 @@ impl Output {
             tracking: repeats.then(Tracking::default),
             build_ids: BuildIds::default(),
             keeper: (!description.features.is_emulated()).then(|| Keeper::new(options)),
+            marks: Marks::None,
         };
         output.describe(description)?;
         let out = match destination {
@@ -162,6 +172,25 @@ impl Output {
         self.current.as_mut().map_or(Ok(()), |it| it.writer.write(&Record::Trigger(mark)))
     }
 
+    /// A mark promises the code that ran, so none may follow a file that is saved last. Says
+    /// whether that has just come about.
+    pub fn stop_marks_if_code_is_due(&mut self) -> bool {
+        let stops =
+            self.marks != Marks::Stopped && self.keeper.as_ref().is_some_and(Keeper::has_growing);
+        if stops {
+            self.marks = Marks::Stopped;
+        }
+        stops
+    }
+
+    pub fn mark_progress(&mut self, time: u64) -> Result<(), WriteError> {
+        let Some(current) = self.current.as_mut().filter(|_| self.marks != Marks::Stopped) else {
+            return Ok(());
+        };
+        self.marks = Marks::Written;
+        current.writer.write(&Record::Progress(ProgressMark { time }))
+    }
+
     /// Keeps what later records need from this one. If it `has_expired`, it is never written.
     pub fn note(&mut self, record: &[u8], has_expired: bool) -> Result<(), WriteError> {
         if let Some(tracking) = &mut self.tracking {
@@ -219,6 +248,9 @@ impl Output {
     pub fn finish(&mut self) -> Result<Option<SavedFile>, WriteError> {
         let open = self.keeper.as_mut().zip(self.current.as_mut());
         let files_left_out = open.map_or(Ok(0), |(keeper, it)| keeper.finish(&mut it.writer))?;
+        if let Some(current) = self.current.as_mut().filter(|_| self.marks != Marks::None) {
+            current.writer.write(&Record::Progress(ProgressMark::END))?;
+        }
         self.flush()?;
         let Some(Current { mut writer, file, trace_bytes, samples }) = self.current.take() else {
             return Ok(None);

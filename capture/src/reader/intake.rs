@@ -104,6 +104,11 @@ impl Intake {
         self.outlet.producer.is_abandoned()
     }
 
+    /// Whether every loss has been reported, and there is room to spare.
+    pub fn is_at_ease(&self) -> bool {
+        !self.ledger.has_unreported() && self.outlet.free() >= self.levels.low
+    }
+
     /// Runs `job` with a sink that waits for room.
     pub fn without_loss<T>(&mut self, job: impl FnOnce(&mut Self) -> T) -> T {
         let was_patient = mem::replace(&mut self.outlet.is_patient, true);

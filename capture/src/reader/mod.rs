@@ -41,6 +41,8 @@ pub struct Config {
     pub excluded_pid: Option<i32>,
     /// The longest time between rounds.
     pub interval: Duration,
+    /// Whether to say, once in each `interval`, how far the recording is [`Mark::Complete`].
+    pub marks_progress: bool,
 }
 
 impl Default for Config {
@@ -50,6 +52,7 @@ impl Default for Config {
             cut_stacks: true,
             excluded_pid: None,
             interval: Duration::from_millis(100),
+            marks_progress: false,
         }
     }
 }
@@ -126,7 +129,7 @@ impl Reader {
         let (sender, inbox) = mpsc::channel();
         let bell = Arc::new(Bell::new()?);
         let intake = Intake::new(producer, mark_sender, config);
-        let rounds = Rounds::new(source, intake, inbox, Arc::clone(&bell), config.interval);
+        let rounds = Rounds::new(source, intake, inbox, Arc::clone(&bell), config);
         let thread = thread::Builder::new().name("auxtrace-read".into()).spawn(|| rounds.run())?;
         Ok((Self { commands: Commands { sender, bell }, thread }, Receiver::new(consumer, marks)))
     }

@@ -37,6 +37,8 @@ pub enum Mark {
     Started,
     /// Follows each `FINISHED_ROUND` record: a file may end here. An empty round has neither.
     RoundEnd,
+    /// All from before this time has been delivered, or reported as lost.
+    Complete(u64),
     /// Answers `Command::Sync`.
     Synced,
     /// The answer to `Command::Echo`.

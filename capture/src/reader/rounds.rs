@@ -3,10 +3,10 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::intake::Intake;
-use super::{Command, Mark, Outcome};
+use super::{Command, Config, Mark, Outcome};
 use crate::buffer::Bell;
 use crate::source::{Description, Source, State};
 use crate::trigger::Hit;
@@ -19,6 +19,10 @@ pub struct Rounds {
     interval: Duration,
     description: Option<Description>,
     state: State,
+    /// When progress was last looked at, if it is marked.
+    caught_up: Option<Instant>,
+    /// The time in the last mark.
+    complete: u64,
 }
 
 impl Rounds {
@@ -27,9 +31,19 @@ impl Rounds {
         intake: Intake,
         inbox: mpsc::Receiver<Command>,
         bell: Arc<Bell>,
-        interval: Duration,
+        config: Config,
     ) -> Self {
-        Self { source, intake, inbox, bell, interval, description: None, state: State::Running }
+        Self {
+            source,
+            intake,
+            inbox,
+            bell,
+            interval: config.interval,
+            description: None,
+            state: State::Running,
+            caught_up: config.marks_progress.then(Instant::now),
+            complete: 0,
+        }
     }
 
     pub fn run(mut self) -> Outcome {
@@ -84,6 +98,21 @@ impl Rounds {
         self.intake.end_round();
         if self.state != before {
             self.answer(Mark::SourceFinished);
+        }
+        self.mark_progress()
+    }
+
+    fn mark_progress(&mut self) -> io::Result<()> {
+        if self.caught_up.is_none_or(|last| last.elapsed() < self.interval) {
+            return Ok(());
+        }
+        self.caught_up = Some(Instant::now());
+        let Some(time) = self.source.catch_up(&mut self.intake)? else { return Ok(()) };
+        self.intake.end_round();
+        // Waiting for room would hold up the rings, and a later mark says as much.
+        if time > self.complete && self.intake.is_at_ease() {
+            self.complete = time;
+            self.intake.mark(Mark::Complete(time));
         }
         Ok(())
     }

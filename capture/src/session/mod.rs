@@ -138,7 +138,7 @@ fn start_threads(
     let (bell, (sender, news)) = (Arc::new(Bell::new()?), mpsc::channel());
     let is_stream = !matches!(destination, Destination::File);
     let description = source.description();
-    let (reader, receiver) = Reader::spawn(source, reader_config(options))
+    let (reader, receiver) = Reader::spawn(source, reader_config(options, is_stream))
         .map_err(|error| no_memory("--user-buffer-size", error))?;
     let replaces = !is_stream && options.switch_output.is_none();
     let earlier = if replaces { SetAside::new(&options.output) } else { Ok(None) };
@@ -152,12 +152,14 @@ fn start_threads(
     Ok(Threads { reader, saver, news, bell, is_stream, cpus, earlier })
 }
 
-fn reader_config(options: &Options) -> Config {
+fn reader_config(options: &Options, is_stream: bool) -> Config {
     let default = Config::default();
     Config {
         buffer_size: options.user_buffer_size.map_or(default.buffer_size, |size| size.0 as usize),
         cut_stacks: options.cut_samples,
         excluded_pid: options.exclude_perf.then(|| std::process::id() as i32),
+        // Guests' clocks are learnt from the whole trace.
+        marks_progress: is_stream && !saves_snapshots(options) && !options.guest,
         ..default
     }
 }

@@ -171,6 +171,14 @@ impl Saver {
                 }
                 self.check_size();
             }
+            Mark::Complete(time) => {
+                if self.output.stop_marks_if_code_is_due() {
+                    let text = "a runtime lists its code in a file that is saved last, so the pipe's \
+                                reader gets no further until the recording ends";
+                    self.tell(Message::Note(text.into()));
+                }
+                self.output.mark_progress(time)?;
+            }
             Mark::Echo => {
                 self.output.flush()?;
                 self.courier.send(News::Echo);

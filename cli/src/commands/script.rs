@@ -6,8 +6,11 @@ use std::num::NonZeroUsize;
 use std::os::fd::AsFd;
 
 use auxtrace_analysis::script::{self, Fields, Itrace, Options, Since, SyntaxError};
+use auxtrace_analysis::tracepoints;
+use auxtrace_decode::Trace;
 use clap::{ArgMatches, FromArgMatches};
 
+use crate::reading::Piped;
 use crate::{Outcome, Reading};
 
 const FILTERS: &str = "Filtering lines";
@@ -219,20 +222,40 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    let mut options = args.options()?;
-    let session = args.reading.open_for_tracepoints()?;
-    if args.itrace.is_empty() && args.columns.letters.is_empty() {
-        options.itrace = Itrace::default_for(&session.trace);
-    }
-    auxtrace_analysis::tracepoints::warnings(&session.trace).iter().for_each(crate::warn);
-    if args.header || args.header_only {
+    let given = args.options()?;
+    let options_for = |trace: &Trace| {
+        let mut options = given.clone();
+        if args.itrace.is_empty() && args.columns.letters.is_empty() {
+            options.itrace = Itrace::default_for(trace);
+        }
+        options
+    };
+    let has_header = args.header || args.header_only;
+    let obstacle = |first: &Trace| {
+        let other = script::needs_whole_trace(first, &options_for(first));
+        has_header.then_some("--header").or(other)
+    };
+    // `Stdout` would search every piece for line ends.
+    let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let session = match args.reading.open_live(obstacle)? {
+        Piped::Whole(session) => session,
+        Piped::Live(mut feed, first) => {
+            tracepoints::warnings(&first).iter().for_each(crate::warn);
+            let options = options_for(&first);
+            let next = || anyhow::Ok(feed.live.next_instalment()?);
+            let (last, problems) =
+                script::write_live(first, next, feed.jobs, &feed.selection, &options, out)?;
+            return Ok(args.reading.close_live(feed, last)?.finish(&problems));
+        }
+    };
+    tracepoints::warnings(&session.trace).iter().for_each(crate::warn);
+    if has_header {
         script::write_header(&session.trace, io::stdout().lock())?;
     }
     if args.header_only {
         return Ok(Outcome::Done);
     }
-    // `Stdout` would search every piece for line ends.
-    let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let options = options_for(&session.trace);
     let problems = script::write(session.decoder(), &session.selection, &options, out)?;
     Ok(session.finish(&problems))
 }

@@ -17,6 +17,8 @@ pub(crate) struct Slice {
     pub open: bool,
     /// When the selection's verdict on the time next changes.
     selection_edge: u64,
+    /// What precedes this time was reported with an earlier instalment.
+    unheard_from: u64,
 }
 
 impl Engine<'_> {
@@ -33,6 +35,7 @@ impl Engine<'_> {
             stream: chunk.stream,
             context: Context { thread, ..Context::default() },
             now: Time { ns: chunk.start_time, ..Time::default() },
+            unheard_from: self.settings.trace.instalment().map_or(0, |it| it.from),
             ..Slice::default()
         };
         (self.following, self.instructions) = (false, 0);
@@ -57,6 +60,12 @@ impl Engine<'_> {
 
     /// `until` is the counter's value at which trace resumes.
     pub fn report_gap(&mut self, cause: GapCause, offset: u64, until: Option<u64>) {
+        // A loss can become known long after the flow before it.
+        let gap = (self.slice.stream, offset);
+        if self.settings.trace.instalment().is_some_and(|it| it.fresh_gaps.contains(&gap)) {
+            self.slice.unheard_from = 0;
+            self.apply_selection();
+        }
         let since = Some(self.slice.now.ns).filter(|&since| since != 0);
         let length = until
             .zip(since)
@@ -129,7 +138,20 @@ impl Engine<'_> {
     fn apply_selection(&mut self) {
         let (selection, slice) = (&self.settings.selection, &mut self.slice);
         slice.selection_edge = selection.next_edge(slice.now.ns);
+        let instalment = self.settings.trace.instalment();
+        let is_deferred = instalment.is_some_and(|it| it.defers(slice.now.ns));
+        let is_due = slice.now.ns >= slice.unheard_from;
+        let border =
+            if is_due { instalment.and_then(|it| it.until) } else { Some(slice.unheard_from) };
+        if is_deferred {
+            // Its chunk just ends here, and the next instalment goes on with it.
+            self.flush();
+            self.slice.selected = false;
+            return;
+        }
+        slice.selection_edge = slice.selection_edge.min(border.unwrap_or(u64::MAX));
         let wanted = slice.open
+            && is_due
             && (selection.has_thread(slice.context.thread)
                 || selection.has_thread(slice.context.guest_thread))
             && selection.has_machine(slice.context.in_guest, slice.context.vmcs)

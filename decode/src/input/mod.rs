@@ -9,6 +9,7 @@ mod error;
 mod files;
 mod guests;
 mod kernel;
+mod live;
 mod lldb;
 mod options;
 mod perf;
@@ -27,6 +28,7 @@ use rayon::ThreadPoolBuilder;
 pub use self::archive::{Archive, ArchiveItem};
 pub use self::error::{OpenError, OpenProblem};
 pub use self::guests::{GuestData, GuestOptions};
+pub use self::live::Live;
 pub(crate) use self::options::number;
 pub use self::options::{AddressRange, ElfFile, OpenOptions, ParseOptionError, RawFile};
 use self::ring::Ring;
@@ -101,21 +103,27 @@ impl Input {
         if self.streams.is_empty() { Err(OpenProblem::NoSuchTraceId { id, found }) } else { Ok(()) }
     }
 
-    fn into_trace(
-        mut self,
-        supplied: Vec<Mapping>,
-        mut images: Images,
-        options: &OpenOptions,
-    ) -> Result<Trace, OpenError> {
+    /// Makes streams of its rings, and puts the streams in order.
+    fn join_rings(&mut self, options: &OpenOptions) -> Result<(), OpenError> {
         self.pt = options.configure(std::mem::take(&mut self.pt));
         let rings = std::mem::take(&mut self.rings).into_iter();
-        let holes = rings.map(|ring| ring.join(&mut self, options)).fold(0, u64::saturating_add);
+        let holes = rings.map(|ring| ring.join(self, options)).fold(0, u64::saturating_add);
         // A recorder's own count includes these holes, and any at either end.
         self.facts.losses.aux_bytes = self.facts.losses.aux_bytes.max(holes);
         self.select(options).map_err(|problem| problem.at(&self.path))?;
         let faults = WarningKind::for_seams(self.streams.iter().flat_map(Stream::seams));
         self.facts.warnings.extend(faults.map(|kind| kind.at(&self.path)));
         self.streams.sort_by_key(|stream| (stream.cpu, stream.thread.map(|thread| thread.tid)));
+        Ok(())
+    }
+
+    fn into_trace(
+        mut self,
+        supplied: Vec<Mapping>,
+        mut images: Images,
+        options: &OpenOptions,
+    ) -> Result<Trace, OpenError> {
+        self.join_rings(options)?;
         kernel::describe(&mut self, options, &mut images)?;
         let anchor = self.history.guest_anchor.take();
         let mut trace = Trace {

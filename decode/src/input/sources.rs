@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use auxtrace_images::Files;
+use auxtrace_perf_data::Bytes;
 
 use super::{OpenError, OpenOptions, OpenProblem, Warning, archive, files};
 use crate::trace::Trace;
@@ -27,6 +28,11 @@ impl Sources {
         self.paths.first().ok_or_else(|| OpenProblem::NoInput.at(Path::new(".")))?;
         let loaded = self.paths.iter().map(|path| files::load_input(&self.files, path));
         let loaded = loaded.collect::<Result<Vec<_>, _>>()?;
+        self.open_loaded(loaded)
+    }
+
+    /// As [`open`](Self::open), given the file that each path led to.
+    pub fn open_loaded(self, loaded: Vec<(PathBuf, Bytes)>) -> Result<(Trace, Self), OpenError> {
         let is_archive = |bytes| !self.files.is_packed() && archive::is_archive(bytes);
         let Some(index) = loaded.iter().position(|(_, bytes)| is_archive(bytes)) else {
             let mut trace = super::open_loaded(&self.paths, loaded, &self.options, &self.files)?;

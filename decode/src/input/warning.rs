@@ -166,6 +166,12 @@ pub enum WarningKind {
     /// A perf map is unreadable or damaged, in this way.
     #[error("names of generated code are missing: {0}")]
     PerfMap(String),
+    /// Trace came after a mark which said that its time was complete.
+    #[error(
+        "some trace came after its time had been printed, and is left out; save the pipe to a file, \
+         and read that"
+    )]
+    LateTrace,
     /// The kernel dropped this many records.
     #[error(
         "the kernel lost records ({0} in all), so code or threads may be wrong; record with a \
@@ -216,6 +222,7 @@ impl Warning {
                 | WarningKind::DamagedFragments(_)
                 | WarningKind::ClashingDumps(_)
                 | WarningKind::Jitdump(_)
+                | WarningKind::LateTrace
                 | File(_)
                 | BadRecords { .. }
                 | DamagedStart(_)

@@ -5,8 +5,9 @@ mod names;
 mod switches;
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use auxtrace_images::{AddressSpaces, AddressSpacesBuilder, KernelChange, Mapping};
+use auxtrace_images::{AddressSpaces, AddressSpacesBuilder, Image, KernelChange, Mapping};
 
 pub(crate) use self::guests::GuestHistory;
 use rustc_hash::FxHashMap;
@@ -18,7 +19,7 @@ use self::switches::Switches;
 use crate::flow::Thread;
 
 /// Something that happened to a process, a thread or a CPU.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Change {
     Map {
         pid: i32,
@@ -53,8 +54,11 @@ pub(crate) enum Change {
 /// A kernel symbol and its address, which show where the kernel was loaded.
 pub(crate) type Anchor = (String, u64);
 
+/// The image of each file that a recording holds, by its path, device and inode.
+pub(crate) type KeptImages = FxHashMap<(Box<[u8]>, u64, u64), Option<Arc<Image>>>;
+
 /// Everything that a [`Sideband`] is made from.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct History {
     /// Changes with their times. Those of equal time apply in this order.
     pub changes: Vec<(u64, Change)>,
@@ -67,6 +71,7 @@ pub(crate) struct History {
     pub guest_anchor: Option<Anchor>,
     /// The process of each thread.
     pub processes: FxHashMap<i32, i32>,
+    pub kept_images: KeptImages,
     /// Whether the trace can be placed among the changes.
     pub timed: bool,
 }
@@ -150,6 +155,16 @@ impl Sideband {
     pub fn has_exec(&self, thread: Thread, time: Range<u64>) -> bool {
         let next = self.execs.partition_point(|&exec| exec < (thread.pid, time.start));
         self.execs.get(next).is_some_and(|&exec| exec < (thread.pid, time.end))
+    }
+
+    /// The process and time of each `exec` that [`has_exec`](Self::has_exec) knows of.
+    pub fn execs(&self) -> impl Iterator<Item = (i32, u64)> {
+        self.execs.iter().copied()
+    }
+
+    /// The id of each thread that was ever [`switched_out`](Self::switched_out), in no order.
+    pub fn switched_threads(&self) -> impl Iterator<Item = i32> {
+        self.switches.threads()
     }
 
     pub(crate) fn process_of(&self, tid: i32) -> Option<i32> {

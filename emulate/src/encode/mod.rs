@@ -119,6 +119,11 @@ impl<P: Protocol> Core<P> {
         self.sideband.description()
     }
 
+    /// No later step is given an earlier time.
+    pub fn now(&self) -> u64 {
+        self.now
+    }
+
     /// Takes steps, and gives `sink` each piece of trace that they fill.
     pub fn feeding<'a>(&'a mut self, sink: &'a mut dyn Sink) -> impl Steps + 'a {
         Feed { core: self, sink }

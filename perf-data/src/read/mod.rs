@@ -4,6 +4,7 @@ mod events;
 mod header;
 mod inflate;
 mod names;
+mod pipe;
 mod records;
 mod scan;
 
@@ -13,6 +14,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 pub use header::is_perf_data;
+pub use pipe::{Pipe, PipePart};
 pub use records::{RawRecord, Records};
 
 use crate::frame::Frames;

@@ -6,6 +6,7 @@ mod code;
 mod coresight;
 mod kept;
 mod kernel;
+mod progress;
 mod sample;
 mod shed;
 mod tool;
@@ -17,6 +18,7 @@ pub use code::*;
 pub use coresight::*;
 pub use kept::*;
 pub use kernel::*;
+pub use progress::*;
 pub use sample::*;
 pub use shed::*;
 pub use tool::*;
@@ -132,6 +134,8 @@ pub enum Record<'a> {
     KeptFile(KeptFile<'a>),
     /// The moment that caused a snapshot. It is written as an `EVENT_UPDATE`.
     Trigger(TriggerMark<'a>),
+    /// How far a pipe is complete. It is written as an `EVENT_UPDATE`.
+    Progress(ProgressMark),
     /// The relation of the processor's counter to perf's clock.
     TimeConv(TimeConv),
     /// Any other record.
@@ -187,6 +191,9 @@ impl<'a> Record<'a> {
                 }
                 update if update.kind == TriggerMark::UPDATE_KIND => {
                     Self::Trigger(TriggerMark::read(update.data)?)
+                }
+                update if update.kind == ProgressMark::UPDATE_KIND => {
+                    Self::Progress(ProgressMark::read(update.data)?)
                 }
                 update => Self::EventUpdate(update),
             },

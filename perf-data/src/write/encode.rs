@@ -7,7 +7,8 @@ use crate::record::{BUILD_ID_SIZE, ERROR_MESSAGE_SIZE};
 use crate::wire::{Fixed, to_array};
 use crate::{
     Attr, Auxtrace, AuxtraceError, AuxtraceInfo, BuildId, FileId, IdIndex, IntelPtInfo, KeptFile,
-    Misc, Mmap, Record, RecordType, SampleId, SavedCode, Shed, TimeConv, TriggerMark, WriteError,
+    Misc, Mmap, ProgressMark, Record, RecordType, SampleId, SavedCode, Shed, TimeConv, TriggerMark,
+    WriteError,
 };
 
 /// What a kernel record has besides its own fields. Other records ignore it.
@@ -53,6 +54,7 @@ impl Record<'_> {
             Self::Trigger(_)
             | Self::EventUpdate(_)
             | Self::Shed(_)
+            | Self::Progress(_)
             | Self::SavedCode(_)
             | Self::KeptFile(_) => RecordType::EVENT_UPDATE,
             Self::TimeConv(_) => RecordType::TIME_CONV,
@@ -150,6 +152,9 @@ impl Record<'_> {
                 .bytes(mark.name),
             Self::EventUpdate(update) => body.put(update.kind).put(update.id).bytes(update.data),
             Self::Shed(shed) => body.put(Shed::UPDATE_KIND).put(0_u64).all(shed.words()),
+            Self::Progress(mark) => {
+                body.put(ProgressMark::UPDATE_KIND).put(0_u64).all(mark.words())
+            }
             Self::TimeConv(time) => put_time_conv(body, time),
             Self::Other { body: bytes, .. } => body.bytes(bytes),
         };

@@ -64,14 +64,17 @@ impl Printer<'_> {
                 self.pen.set_context(context, now.ns);
             }
             Event::InterruptsToggle => self.toggling = true,
-            Event::Continue { ip } => (self.position, self.last) = (ip, None),
+            Event::Continue { ip } => {
+                let is_resuming = std::mem::take(&mut self.is_resuming);
+                (self.position, self.last) = (ip, self.last.filter(|_| is_resuming));
+            }
             // As in perf, PT's flow has no start if it was already running.
             Event::Begin { ip, cause: BeginCause::Synchronised } if !self.plan.is_arm => {
                 self.sighting(&Body { ip, period: 1, ..Body::default() });
                 self.position = ip;
             }
             Event::Begin { ip, .. } => {
-                (self.aborting, self.last) = (false, None);
+                (self.aborting, self.last, self.is_resuming) = (false, None, false);
                 self.transfer(0, ip, Flags::TRACE_START | self.context_flags());
                 self.position = ip;
             }

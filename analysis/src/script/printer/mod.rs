@@ -47,6 +47,8 @@ pub(super) struct Printer<'a> {
     /// On Arm, the last instruction since flow began or was synchronised. perf gives it as the
     /// source of an exception.
     last: Option<u64>,
+    /// Whether flow has yet to go on from where an earlier instalment left it.
+    is_resuming: bool,
     /// Whether the next transfer of control is a transaction's abort.
     aborting: bool,
     /// Whether it is a fault.
@@ -80,6 +82,7 @@ impl<'a> Printer<'a> {
             context: Context::default(),
             position: 0,
             last: None,
+            is_resuming: false,
             aborting: false,
             faulting: false,
             toggling: false,
@@ -236,7 +239,10 @@ impl Consumer for Printer<'_> {
         let carry = self.carries.get(chunk.index).copied().unwrap_or_default();
         self.sampler = Sampler::new(self.plan.rate, self.plan.meters, carry);
         self.pen.begin_page(chunk, self.pool.map(Pool::take).unwrap_or_default());
-        (self.stream, self.position, self.last, self.aborting) = (chunk.stream, 0, None, false);
+        (self.stream, self.position, self.aborting) = (chunk.stream, 0, false);
+        self.is_resuming =
+            self.plan.trace.instalment().is_some_and(|it| chunk.start_time < it.from);
+        self.last = self.plan.bookmarks[chunk.stream].last.filter(|_| self.is_resuming);
     }
 
     fn path(&mut self, path: Path<'_>) {
@@ -299,6 +305,7 @@ impl Consumer for Printer<'_> {
 
     fn end_chunk(&mut self) -> Self::Output {
         self.release_interrupt(Flags::HARDWARE_INTERRUPT);
+        self.pen.page.last_instruction = self.last;
         (std::mem::take(&mut self.pen.page), self.sampler.carry())
     }
 

@@ -101,6 +101,15 @@ impl Keeper {
         self.known.get(&key_of(mmap)?)?.build_id.as_deref()
     }
 
+    /// Whether [`finish`](Self::finish) would have something to write.
+    pub fn has_growing(&self) -> bool {
+        self.open > 0
+            && self.known.values().any(|known| match &known.source {
+                Source::PerfMap(place) => place.open().is_some(),
+                source => source.grows(),
+            })
+    }
+
     /// Makes sure that the current file gets what was found for `mmap`.
     pub fn keep(
         &mut self,

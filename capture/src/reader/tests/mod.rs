@@ -1,4 +1,5 @@
 mod levels;
+mod progress;
 mod script;
 
 use std::io;

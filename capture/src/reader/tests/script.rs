@@ -85,6 +85,8 @@ struct Script {
     steps: mpsc::Receiver<Step>,
     snapshot: Vec<u8>,
     state: State,
+    clock: u64,
+    drained: mpsc::Sender<()>,
 }
 
 impl Source for Script {
@@ -105,7 +107,15 @@ impl Source for Script {
     }
 
     fn drain(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
+        let _ = self.drained.send(());
         self.steps.try_iter().try_for_each(|step| step(sink))
+    }
+
+    /// Its clock counts the calls, and each finds a piece that no round did.
+    fn catch_up(&mut self, sink: &mut dyn Sink) -> io::Result<Option<u64>> {
+        sink.trace(Piece { offset: self.clock * 8, ..PIECE }, [b"lingered", &[]]);
+        self.clock += 1;
+        Ok(Some(self.clock))
     }
 
     fn snapshot(&mut self, sink: &mut dyn Sink) -> io::Result<Option<Duration>> {
@@ -150,6 +160,10 @@ fn description() -> Description {
 pub struct Run {
     pub reader: Reader,
     pub receiver: Receiver,
+    /// Tells of the start of each drain.
+    pub drains: mpsc::Receiver<()>,
+    /// How many pieces of trace have been received.
+    pub pieces: u64,
     steps: mpsc::Sender<Step>,
     writer: Writer<Cursor<Vec<u8>>>,
 }
@@ -162,11 +176,13 @@ impl Run {
         let preamble = Preamble::new(&description.events, &description.features);
         let mut writer = Writer::file(Cursor::new(Vec::new()), &preamble).unwrap();
         writer.write_encoded(&description.records).unwrap();
-        let script = Script { description, steps, snapshot, state: State::Running };
+        let (drained, drains) = mpsc::channel();
+        let script =
+            Script { description, steps, snapshot, state: State::Running, clock: 0, drained };
         // The reader must round this down, or words would wrap.
         let config = Config { buffer_size: BUFFER_SIZE + 8, ..config };
         let (reader, receiver) = Reader::spawn(Box::new(script), config).unwrap();
-        let mut run = Self { reader, receiver, steps: sender, writer };
+        let mut run = Self { reader, receiver, drains, pieces: 0, steps: sender, writer };
         assert!(matches!(run.next_mark(), Some(Mark::Described(_))));
         assert!(matches!(run.next_mark(), Some(Mark::Started)));
         assert!(run.receiver.receive(Duration::ZERO).is_none());
@@ -203,6 +219,7 @@ impl Run {
                     let Piece { ring: idx, cpu, tid, offset, reference } = piece;
                     let piece = Auxtrace { offset, reference, idx, tid, cpu, data };
                     self.writer.write_auxtrace(&piece, wrapped).unwrap();
+                    self.pieces += 1;
                 }
                 Item::Mark(Mark::RoundEnd) => {}
                 Item::Mark(mark) => return Some(mark),

@@ -1,5 +1,6 @@
 //! `record --emulate` against mktrace's truth, perf, and programs whose calls are known.
 
+mod live;
 mod outputs;
 
 use std::collections::BTreeMap;

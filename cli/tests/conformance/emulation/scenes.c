@@ -31,6 +31,19 @@ static void threads(void)
 		pthread_join(all[n], 0);
 }
 
+static void *idle(void *unused) { return pause(), unused; }
+
+/* A new thread makes 3000 calls for each byte of input, while another does nothing. */
+static void serve(void)
+{
+	pthread_t thread;
+	pthread_create(&thread, 0, idle, 0);
+	for (char byte; read(0, &byte, 1) == 1; write(1, &byte, 1)) {
+		pthread_create(&thread, 0, worker, (void *)3000);
+		pthread_join(thread, 0);
+	}
+}
+
 /* Writes a function that calls its argument `calls` times. */
 static void generate(char *code, int calls)
 {
@@ -77,6 +90,8 @@ int main(int count, char **words)
 		sort();
 	if (!strcmp(scene, "threads"))
 		threads();
+	if (!strcmp(scene, "serve"))
+		serve();
 	if (!strcmp(scene, "generated"))
 		generated(number);
 	if (!strcmp(scene, "signals")) {

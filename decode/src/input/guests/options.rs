@@ -25,6 +25,13 @@ pub struct GuestOptions {
     pub data: Vec<GuestData>,
 }
 
+impl GuestOptions {
+    pub(in crate::input) fn is_given(&self) -> bool {
+        let files = [&self.vmlinux, &self.kallsyms, &self.modules, &self.mount];
+        self.in_hypervisor || !self.data.is_empty() || files.iter().any(|file| file.is_some())
+    }
+}
+
 /// A recording made inside a guest, written `FILE,PID[,OFFSET[,SCALE]]` as for perf.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]

@@ -1,10 +1,10 @@
 //! The files that the recorder put into the recording.
 
-use std::sync::Arc;
-
-use auxtrace_images::{Image, Images, Mapping};
+use auxtrace_images::{Images, Mapping};
 use auxtrace_perf_data::{FileKey, KeptFile, Mmap};
 use rustc_hash::FxHashMap;
+
+use crate::sideband::KeptImages;
 
 #[derive(Default)]
 struct Pieces<'a> {
@@ -16,7 +16,7 @@ struct Pieces<'a> {
 pub(super) struct Kept<'a> {
     growing: FxHashMap<FileKey<'a>, Pieces<'a>>,
     whole: FxHashMap<FileKey<'a>, Pieces<'a>>,
-    images: FxHashMap<FileKey<'a>, Option<Arc<Image>>>,
+    pub images: KeptImages,
 }
 
 impl<'a> Kept<'a> {
@@ -49,15 +49,16 @@ impl<'a> Kept<'a> {
         if !self.has(key) || auxtrace_images::jitdump::is_marker(key.path) {
             return None;
         }
-        if !self.images.contains_key(&key) {
+        let owned = (key.path.into(), key.device, key.inode);
+        if !self.images.contains_key(&owned) {
             let name = String::from_utf8_lossy(key.path);
             let image = match self.bytes(key) {
                 Some(bytes) => Some(images.add_bytes(&name, bytes)),
                 None => images.add_foreign(&name),
             };
-            self.images.insert(key, image);
+            self.images.insert(owned.clone(), image);
         }
-        let image = self.images[&key].clone()?;
+        let image = self.images[&owned].clone()?;
         Some(Mapping::new(mmap.start, mmap.start.saturating_add(mmap.len), mmap.pgoff, image))
     }
 }

@@ -4,6 +4,7 @@ mod changes;
 mod config;
 mod jit;
 mod kept;
+mod parts;
 mod rings;
 mod series;
 
@@ -19,7 +20,8 @@ use rustc_hash::FxHashSet;
 use self::changes::Changes;
 pub(super) use self::changes::switch_changes;
 use self::jit::{Clocks, Jit};
-use self::rings::Rings;
+pub(super) use self::parts::Parts;
+pub(super) use self::rings::Rings;
 pub(super) use self::series::{gather, gather_headless};
 use super::coresight::Recorded;
 use super::error::{OpenError, OpenProblem};
