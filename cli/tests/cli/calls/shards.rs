@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::machine::Machine;
+use super::machine::{Machine, STEP};
 use crate::shards::check::assert_merges_to_whole;
 use crate::shards::stacks::assert_stacks_merge;
 use crate::support::{Scratch, demo_trace, pick};
@@ -84,7 +84,7 @@ fn any_mixture_of_repairs_merges_to_the_whole() {
 fn each_command_prints_what_one_run_prints() {
     let (scratch, _) = demo_trace("perf");
     for command in [
-        "calls --slowest 3 --limit 4 --time 10%-90%",
+        "calls -f is_prime -f partition --slowest 3 --limit 1 --time 10%-90%",
         "report --children --sort comm,sym --symbols is_prime,partitoin",
         "export --format flamegraph --weight time --max-stack 3",
     ] {
@@ -118,8 +118,10 @@ fn recordings_merge_by_their_code_in_either_order() {
     assert_eq!(row(&calls, "lookup", &keys), json!([["/bin/a.out", 7, 1100]]));
     let slowest = pick(&calls["slowest"], &["duration_ns"]);
     assert_eq!(slowest, json!([[200], [200], [200], [200], [100]]));
-    let folded = merged("export --format folded --weight time").out;
-    assert!(folded.lines().any(|line| line == "server;main;lookup 1100"), "{folded}");
+    // A call has one instruction for each step of time, and two to return.
+    let line = format!("server;main;lookup {}", 1100 / STEP + 7 * 2);
+    let folded = merged("export --format folded").out;
+    assert!(folded.lines().any(|it| it == line), "{folded}");
 }
 
 #[test]

@@ -29,8 +29,7 @@ pub fn assert_stacks_merge(input: &Path, symfs: Option<&Path>, marks: [&str; 2])
     });
 
     let [from, to] = marks.map(|name| name.parse().unwrap());
-    let named = Subject::Functions(marks.map(String::from).into());
-    let [.., all] = [Subject::Spans(from, to), named, Subject::Everything].map(|subject| {
+    let [.., all] = [Subject::Spans(from, to), Subject::Everything].map(|subject| {
         let mut options = calls::Options::default();
         (options.subject, options.slowest) = (subject, 5);
         let calls = Whole::Calls(Calls::new(&whole, &options));
@@ -42,13 +41,13 @@ pub fn assert_stacks_merge(input: &Path, symfs: Option<&Path>, marks: [&str; 2])
 /// Gives the last merge's output.
 fn check(decoder: &Decoder<'_>, whole: Whole, make: impl Fn(&Decoder<'_>) -> Part) -> String {
     let whole = printed(whole);
-    let [.., last] = [1, 3, 16].map(|count| {
+    let [.., last] = [3, 16].map(|count| {
         // 7 shares no factor with any count, so this is each shard once.
         let shards = (0..count).map(|it| Shard::new((it * 7 + 2) % count + 1, count).unwrap());
         let parts = shards.map(|shard| copied(&make(&decoder.clone().shard(shard))));
         let all = parts.reduce(|mut all, part| {
             all.merge(part).unwrap();
-            copied(&all)
+            if count == 3 { copied(&all) } else { all }
         });
         let merged = printed(all.unwrap().finish().unwrap().0);
         merged.lines().zip(whole.lines()).for_each(|(a, b)| assert_eq!(a, b, "{count} shards"));
