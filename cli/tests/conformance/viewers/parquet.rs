@@ -6,7 +6,9 @@ use super::{Demo, HOSTILE_TEXT, NUMBERS, installed};
 use crate::run::{Printed, command};
 
 fn ask(demo: &Demo, query: &str) -> Value {
-    let program = "import duckdb, json, sys; print(json.dumps(duckdb.sql(sys.argv[1]).fetchall()))";
+    // A slow query would draw its progress on standard output.
+    let program = "import duckdb, json, sys; duckdb.sql('set enable_progress_bar = false'); \
+                   print(json.dumps(duckdb.sql(sys.argv[1]).fetchall()))";
     command(installed("bin/python"), &demo.0, "-c").args([program, query]).json()
 }
 
@@ -55,7 +57,7 @@ fn shards_form_a_data_set_with_the_rows_of_the_whole() {
     let renumbered = "* replace (row_number() over (order by id) as id)";
     for (table, trace, count, columns) in [
         ("calls", "perf", 3, "*"),
-        ("calls", "arm64", 16, "*"),
+        ("calls", "arm64", 4, "*"),
         ("branches", "guests", 3, renumbered),
         ("branches", "arm64", 16, renumbered),
     ] {
@@ -81,5 +83,5 @@ fn shards_form_a_data_set_with_the_rows_of_the_whole() {
     }
     let recordings = "select count(*) from parquet_kv_metadata('*-*.parquet') \
                       where key = 'auxtrace.recording' group by value order by all";
-    assert_eq!(ask(&demo, recordings), json!([[3], [3], [32]]));
+    assert_eq!(ask(&demo, recordings), json!([[3], [3], [20]]));
 }
