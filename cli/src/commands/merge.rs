@@ -87,8 +87,11 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         note(auxtrace_analysis::EMULATED);
     }
     let has_trace = recordings.iter().any(|recording| recording.has_trace);
+    // As in `export`, these come after the summary, which may explain why they cannot be written.
+    let is_counted = matches!(whole, Whole::Edges(_) | Whole::Counts(_));
+    let outcome = is_counted.then(|| summarise(&recordings, args.strict));
     show(whole, &Showing { printing, file, has_trace })?;
-    Ok(summarise(&recordings, args.strict))
+    Ok(outcome.unwrap_or_else(|| summarise(&recordings, args.strict)))
 }
 
 /// Shows the sum of inputs that are no one recording, each of which `make` analyses.
