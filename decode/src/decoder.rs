@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use crate::engine::Engine;
-use crate::engine::plan::{self, Span, Task};
+use crate::engine::plan::{self, Cuts, Span, Task};
 use crate::engine::schedule::{self, Worker};
 use crate::flow::{Chunk, Consumer, Thread};
 use crate::progress::{self, Progress};
@@ -105,10 +105,7 @@ impl<'a> Decoder<'a> {
     /// the chunk from which that stream has all of it.
     ///
     /// `None` if only decoding shows who runs, as with context IDs and the threads of QEMU's vCPUs.
-    pub fn ends(
-        &self,
-        bytes: impl Fn(Option<Thread>) -> u64,
-    ) -> Option<(Self, Vec<(Option<Thread>, Chunk)>)> {
+    pub fn ends(&self, bytes: impl Fn(Option<Thread>) -> u64) -> Option<(Self, Cuts)> {
         let (chunks, cuts) = plan::ends(self, bytes)?;
         Some((Self { ends: Some(chunks.into()), ..self.clone() }, cuts))
     }

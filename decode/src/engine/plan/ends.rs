@@ -17,12 +17,14 @@ struct Reach {
     is_cut: bool,
 }
 
-/// The chunks in the order of joining, and the first of each thread that also ran earlier in that
-/// chunk's stream.
-type Ends = (Vec<Span>, Vec<(Option<Thread>, Chunk)>);
+/// The first chunk of each thread that also ran earlier in that chunk's stream.
+pub(crate) type Cuts = Vec<(Option<Thread>, Chunk)>;
 
-/// As [`Decoder::ends`].
-pub(crate) fn ends(settings: &Decoder<'_>, bytes: impl Fn(Option<Thread>) -> u64) -> Option<Ends> {
+/// As [`Decoder::ends`], with the chunks in the order of joining.
+pub(crate) fn ends(
+    settings: &Decoder<'_>,
+    bytes: impl Fn(Option<Thread>) -> u64,
+) -> Option<(Vec<Span>, Cuts)> {
     let cutters = Cutter::all(settings);
     if !(0..cutters.len()).all(|stream| are_threads_known(settings, stream)) {
         return None;

@@ -18,7 +18,7 @@ use std::ops::{Bound, Range, RangeBounds};
 
 use self::borders::Cutter;
 pub(crate) use self::borders::{pieces, pieces_at};
-pub(crate) use self::ends::ends;
+pub(crate) use self::ends::{Cuts, ends};
 use self::span::Key;
 pub(crate) use self::span::Span;
 use crate::decoder::Decoder;
