@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::process::Command;
 
 use crate::recording::burst;
 use crate::support::{self, Scratch};
@@ -113,9 +112,9 @@ fn an_option_of_another_format_is_refused() {
 fn exports_follow_the_umask_and_recordings_stay_private() {
     let (scratch, _) = demo_trace("perf");
     let script =
-        r#"umask 027; "$0" export --format folded -o folded && "$0" inject --itrace=i -o samples"#;
-    let mut shell = Command::new("sh");
-    shell.args(["-c", script, env!("CARGO_BIN_EXE_auxtrace")]).env_remove("DEBUGINFOD_URLS");
+        r#"umask 027; "$@" export --format folded -o folded && "$@" inject --itrace=i -o samples"#;
+    let mut shell = support::shell_with_auxtrace(script);
+    shell.env_remove("DEBUGINFOD_URLS");
     assert!(shell.current_dir(scratch.path("")).status().unwrap().success());
     let mode = |name| fs::metadata(scratch.path(name)).unwrap().mode() & 0o777;
     assert_eq!(["folded", "samples"].map(mode), [0o640, 0o600]);

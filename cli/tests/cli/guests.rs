@@ -1,12 +1,11 @@
 //! `vm-time`, and showing and selecting guests.
 
 use std::fs;
-use std::process::Command;
 
 use serde_json::Value;
 
 use crate::recording::{Recording, SHORT_BURST, burst};
-use crate::support::{Scratch, demo};
+use crate::support::{Scratch, demo, shell_with_auxtrace};
 
 /// The demo as a host and two guests ran it, with the truth.
 fn machines() -> (Scratch, Value) {
@@ -88,9 +87,8 @@ fn correcting_in_place_gives_the_copy_and_does_so_only_once() {
 fn an_interrupted_correction_leaves_the_original_whole() {
     let (scratch, _) = machines();
     // The limit on a file's size ends it by a signal, part of the way through the copy.
-    let script = ["-c", "ulimit -c 0; ulimit -f 100; \"$0\" vm-time --in-place"];
-    let mut shell = Command::new("sh");
-    shell.args(script).arg(env!("CARGO_BIN_EXE_auxtrace")).current_dir(scratch.path(""));
+    let mut shell = shell_with_auxtrace(r#"ulimit -c 0; ulimit -f 100; "$@" vm-time --in-place"#);
+    shell.current_dir(scratch.path(""));
     assert!(!shell.output().unwrap().status.success());
     let original = fs::read(demo("guests.data")).unwrap();
     assert!(fs::read(scratch.path("perf.data")).unwrap() == original);

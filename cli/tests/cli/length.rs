@@ -10,7 +10,7 @@ use nix::pty::{Winsize, openpty};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::Scratch;
+use crate::support::{Scratch, auxtrace};
 
 const PERIOD_BYTES: usize = 4 << 10;
 /// `jnz` to itself, and `jmp rax`.
@@ -39,7 +39,7 @@ fn endless() -> Scratch {
 }
 
 fn command(scratch: &Scratch, arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_auxtrace"));
+    let mut command = auxtrace();
     command.current_dir(scratch.path("")).env("TERM", "xterm").stdin(Stdio::null());
     command.args(arguments.split(' ')).args(["-j1", "pt", "--raw", "code:0x1000"]);
     command

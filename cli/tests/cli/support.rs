@@ -3,15 +3,29 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process;
 use std::time::Duration;
 
 use assert_cmd::Command;
+use assert_cmd::cargo::CommandCargoExt;
 use serde_json::Value;
 use tempfile::TempDir;
 
 /// Only there so that a hang fails the test.
 const PATIENCE: Duration = Duration::from_mins(2);
 const HIDDEN_VARIABLES: [&str; 4] = ["DEBUGINFOD_", "PERF_BUILDID_DIR", "XDG_CACHE_HOME", "_PROXY"];
+
+/// The binary, behind the target's runner if Cargo's environment names one.
+pub fn auxtrace() -> process::Command {
+    process::Command::cargo_bin("auxtrace").unwrap()
+}
+
+/// A shell that runs `script`, in which `"$@"` starts the binary.
+pub fn shell_with_auxtrace(script: &str) -> process::Command {
+    let (mut shell, binary) = (process::Command::new("sh"), auxtrace());
+    shell.args(["-c", script, "sh"]).arg(binary.get_program()).args(binary.get_args());
+    shell
+}
 
 /// A file of the demo: `demo`, `perf.data` or `perf.truth.json`.
 pub fn demo(name: &str) -> PathBuf {
@@ -83,7 +97,7 @@ impl Scratch {
 
     /// It sees none of the user's caches, servers and proxies.
     pub fn launch(&self, variables: &[(&str, &str)], arguments: &str, stdin: Vec<u8>) -> Run {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_auxtrace"));
+        let mut command = Command::from_std(auxtrace());
         for (name, _) in std::env::vars_os() {
             let upper = name.to_string_lossy().to_uppercase();
             if HIDDEN_VARIABLES.iter().any(|part| upper.contains(part)) {

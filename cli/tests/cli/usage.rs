@@ -1,10 +1,9 @@
 //! Wrong usage, and how the command ends.
 
 use std::io;
-use std::process::Command;
 
 use crate::recording::{burst, single};
-use crate::support::{Scratch, demo};
+use crate::support::{Scratch, auxtrace, demo};
 
 #[test]
 fn wrong_usage_gets_one_line_and_status_2() {
@@ -47,7 +46,7 @@ fn a_closed_pipe_ends_every_command_quietly() {
     for arguments in ["script", "dump", "stats", "stats --json", "report", "report --json"] {
         let (reader, writer) = io::pipe().unwrap();
         drop(reader);
-        let mut command = Command::new(env!("CARGO_BIN_EXE_auxtrace"));
+        let mut command = auxtrace();
         command.args(arguments.split(' ')).arg(demo("perf.data")).stdout(writer);
         command.env_remove("DEBUGINFOD_URLS");
         let output = command.output().unwrap();

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use assert_cmd::assert::OutputAssertExt;
+use assert_cmd::cargo::CommandCargoExt;
 use serde_json::Value;
 
 /// Thread counts that must all give one result: none to spare, a few, and more than most cores.
@@ -22,14 +23,18 @@ pub fn shared(path: &str) -> PathBuf {
 
 /// `program`, to be run in `folder` with the space-separated `arguments`.
 pub fn command(program: impl AsRef<Path>, folder: &Path, arguments: &str) -> Command {
-    let mut command = Command::new(program.as_ref());
+    prepare(Command::new(program.as_ref()), folder, arguments)
+}
+
+/// The same for our binary, behind the target's runner if Cargo's environment names one.
+pub fn auxtrace(folder: &Path, arguments: &str) -> Command {
+    prepare(Command::cargo_bin("auxtrace").unwrap(), folder, arguments)
+}
+
+fn prepare(mut command: Command, folder: &Path, arguments: &str) -> Command {
     command.current_dir(folder).args(arguments.split_whitespace()).env("LC_ALL", "C");
     command.env_remove("DEBUGINFOD_URLS");
     command
-}
-
-pub fn auxtrace(folder: &Path, arguments: &str) -> Command {
-    command(env!("CARGO_BIN_EXE_auxtrace"), folder, arguments)
 }
 
 /// Taking the standard output of a command that must succeed.

@@ -3,7 +3,7 @@
 mod instalments;
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use auxtrace_perf_data::{
 };
 
 use crate::recording::{LONG, LONG_BURST, Recording, SHORT_BURST, burst, programs};
-use crate::support::{Run, Scratch};
+use crate::support::{Run, Scratch, auxtrace};
 
 /// Only there so that a hang fails the test.
 const PATIENCE: Duration = Duration::from_mins(1);
@@ -49,7 +49,7 @@ struct Script {
 
 impl Script {
     fn spawn(scratch: &Scratch, options: &str) -> Child {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_auxtrace"));
+        let mut command = auxtrace();
         command.env_clear().current_dir(scratch.path("")).args(["script", "-"]);
         command.args(options.split(' ')).stdin(Stdio::piped()).stderr(Stdio::piped());
         command.stdout(Stdio::piped()).spawn().unwrap()
@@ -81,7 +81,7 @@ impl Script {
 
 /// CPU 1 runs `short` in each of four parts. CPU 2 runs `long` in the first and then idles, and
 /// CPU 0 has no trace before the third, where it runs a file that was kept in the first.
-fn three_cpus(compression: Option<i32>) -> Vec<Vec<u8>> {
+pub fn three_cpus(compression: Option<i32>) -> Vec<Vec<u8>> {
     let mut recording = Recording::per_cpu();
     let key = FileKey { path: b"/gone", device: 0, inode: 0 };
     let kept = KeptFile { key, size: LONG.len() as u64, offset: 0, bytes: LONG };

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
 
+use assert_cmd::cargo::CommandCargoExt;
 use auxtrace_decode::{Consumer, Decoder, OpenOptions, Shard, Trace};
 
 /// For N of 1, 3 and 16, in shuffled orders and groupings, `merge` must give the output, messages
@@ -80,7 +81,7 @@ fn write(folder: &Path, command: &str, number: usize) -> String {
 }
 
 fn run(folder: &Path, arguments: &str) -> Output {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_auxtrace"));
+    let mut command = Command::cargo_bin("auxtrace").unwrap();
     command.current_dir(folder).args(arguments.split_whitespace());
     command.env("HOME", folder.join("home")).env_remove("DEBUGINFOD_URLS").output().unwrap()
 }
