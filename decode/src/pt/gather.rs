@@ -101,6 +101,7 @@ impl Gathered {
     #[inline(always)]
     #[expect(clippy::inline_always, reason = "it must be compiled with its caller's features")]
     #[expect(clippy::needless_bitwise_bool, reason = "`&&` would branch")]
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only x86 has `pext`"))]
     pub fn add_by_words(&mut self, reader: &Reader<'_>, extract: impl Fn(u64, u64) -> u64) {
         let bytes = &reader.bytes[..reader.end];
         let (mut len, mut last_ip) = (self.len, self.last_ip);
