@@ -73,7 +73,7 @@ suite_packages() {
     expected+='|build\.rs|(src|benches|examples)/.*\.(rs|c|js|txt)'
     make_scratch
     cargo package -q --locked --allow-dirty --no-verify --target-dir "$scratch" \
-        --workspace --exclude auxtrace-capture-loom
+        --workspace --exclude auxtrace-capture-loom --exclude auxtrace-examples
     for package in "$scratch"/package/*.crate; do
         echo "${package##*/}: $(($(stat -c %s "$package") >> 10)) KB"
         (($(stat -c %s "$package") >> 10 <= LARGEST_PACKAGE_KB))
@@ -93,11 +93,11 @@ suite_install() {
     use_oldest_rust "$CACHE/target-install"
     make_scratch
     local names name patches=()
-    mapfile -t names < <(cargo metadata --no-deps --format-version 1 | jq -r '.packages[].name')
-    # Cargo trusts an earlier build of a package with the same version.
+    mapfile -t names < <(cargo metadata --no-deps --format-version 1 | jq -r '.packages[] | select(.publish != []).name')
+    # Cargo trusts what it has unpacked and built from an earlier package with the same version.
     cargo clean --locked "${names[@]/#/--package=}"
-    rm -rf "$CARGO_TARGET_DIR/package"
-    cargo package --locked --allow-dirty --workspace
+    rm -rf "$CARGO_TARGET_DIR/package" "${CARGO_HOME:-$HOME/.cargo}"/registry/src/-*/auxtrace-*
+    cargo package --locked --allow-dirty "${names[@]/#/--package=}"
 
     for name in "${names[@]}"; do
         mkdir -p "$scratch/source/$name"
