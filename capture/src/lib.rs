@@ -18,7 +18,8 @@
 //! ```
 //!
 //! The result is an ordinary `perf.data`. [`Options`] has a field for each option of
-//! `auxtrace record`, and [`Diagnosis`] says what a machine can trace.
+//! `auxtrace record`. [`Region`] records a part of the calling program instead, and [`Diagnosis`]
+//! says what a machine can trace.
 
 #![cfg(target_os = "linux")]
 
@@ -49,12 +50,13 @@ pub use options::{
     RingSizes, Snapshot, SwitchOutput, Target, Trigger,
 };
 pub use output::SavedFile;
-pub use session::{Error, Message, Summary, record};
+pub use session::{Error, Message, Region, Summary, record};
 
-/// For benchmarks, fuzzing and `auxtrace-emulate`. It may change in any release.
+/// For benchmarks, fuzzing and auxtrace's other crates. It may change in any release.
 #[doc(hidden)]
 pub mod internals {
     pub use crate::clocks::reading_at;
+    pub use crate::output::describe_machine;
     pub use crate::plan::check_on;
     pub use crate::reader::{Config, Item, Mark, Reader};
     pub use crate::ring::{Records, merge};

@@ -14,6 +14,7 @@ const PMUS: &str = "sys/bus/event_source/devices";
 /// A pipe carries each feature in one record, so a long command line is cut.
 const MAX_CMDLINE: usize = 48 << 10;
 
+/// Adds the sections about this machine that `features` lacks.
 pub fn describe_machine(features: &mut Features) -> Result<(), WriteError> {
     let own = of_this_machine()?;
     for (id, section) in own.iter() {

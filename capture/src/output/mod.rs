@@ -21,6 +21,7 @@ use auxtrace_perf_data::{
 };
 
 pub use destination::{Destination, SetAside};
+pub use features::describe_machine;
 
 use crate::entry::{Entry, Header};
 use crate::options::Options;

@@ -7,6 +7,7 @@ mod control;
 mod past;
 mod process;
 mod program;
+mod region;
 mod report;
 mod saver;
 mod schedule;
@@ -19,6 +20,7 @@ use std::io;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
+pub use region::Region;
 pub use report::{Error, Message, Summary};
 
 use crate::buffer::Bell;
