@@ -5,6 +5,7 @@ use auxtrace_decode::vm::Vcpu;
 use auxtrace_decode::{Selection, Trace};
 
 use crate::reading::SELECTION;
+use crate::values;
 
 /// What these name adds up.
 #[derive(clap::Args, Debug)]
@@ -19,6 +20,7 @@ pub struct Machines {
 
     /// Only these virtual CPUs, as vm-time numbers them
     #[arg(long, value_name = "VCPUS", value_delimiter = ',', help_heading = SELECTION)]
+    #[arg(value_parser = values::number::<u32>)]
     vcpu: Vec<u32>,
 
     /// Only the virtual CPUs with these VMCSs, in hex
@@ -65,6 +67,5 @@ fn find(
 }
 
 fn hex(text: &str) -> Result<u64, &'static str> {
-    let digits = text.strip_prefix("0x").unwrap_or(text);
-    u64::from_str_radix(digits, 16).or(Err("expected a number in hex, such as 0x1f2e3d"))
+    auxtrace_text::hex(text).ok_or("expected a number in hex, such as 0x1f2e3d")
 }

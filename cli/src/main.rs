@@ -12,6 +12,7 @@ mod reading;
 mod signals;
 mod sharding;
 mod usage;
+mod values;
 
 use std::process::ExitCode;
 

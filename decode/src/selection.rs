@@ -226,6 +226,8 @@ impl FromStr for TimeRanges {
         } else if text.contains(':') {
             Ranges::OfDay(DayRange::parse_list(text)?)
         } else {
+            // A space beside a comma does not end a range.
+            let text = text.split(',').map(str::trim).collect::<Vec<_>>().join(",");
             Ranges::Absolute(text.split_whitespace().map(absolute).collect::<Result<_, _>>()?)
         }))
     }
@@ -280,6 +282,7 @@ mod tests {
     fn seconds_are_read_exactly() {
         let exact = 9_007_199_254_740_993;
         assert_eq!(resolve("9007199.254740993,").unwrap(), [exact..=u64::MAX]);
+        assert_eq!(resolve(" 2 , 3 ").unwrap(), [2_000_000_000..=3_000_000_000]);
         assert_eq!(resolve(",.5 2,3").unwrap(), [0..=500_000_000, 2_000_000_000..=3_000_000_000]);
     }
 

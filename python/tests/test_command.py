@@ -6,7 +6,9 @@ import subprocess
 from pathlib import Path
 
 import psutil
+import pytest
 
+from auxtrace_fleet._command import read_list
 from conftest import AUXTRACE, DEMO, PATIENCE, TOOLS, Cluster, alone, has_ended, script, wait_until
 
 FLEET = TOOLS / "auxtrace-fleet"
@@ -61,6 +63,12 @@ def test_unreadable_recordings_are_named_and_the_rest_finish(
         assert said in done.stderr
     alone(*drcov, "-o", tmp_path / "whole", *(tmp_path / name for name in odd))
     assert (tmp_path / "merged").read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_list_may_come_from_windows(tmp_path: Path, encoding: str) -> None:
+    (tmp_path / "list").write_bytes("one.data \r\n \r\n\tthe other.data".encode(encoding))
+    assert read_list(tmp_path / "list") == ["one.data", "the other.data"]
 
 
 def test_an_input_is_never_the_output(tmp_path: Path) -> None:

@@ -26,9 +26,13 @@ impl FromStr for Mark {
 
     /// A number, in decimal or after `0x`, is a PTWRITE value.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.strip_prefix("0x") {
-            Some(hex) => u64::from_str_radix(hex, 16).map(Self::Ptwrite),
-            None if text.bytes().all(|it| it.is_ascii_digit()) => text.parse().map(Self::Ptwrite),
+        let text = text.trim();
+        match auxtrace_text::number(text) {
+            Some(value) => Ok(Self::Ptwrite(value)),
+            // No function's name starts with a digit, so this says what is wrong with the number.
+            None if text.chars().next().is_none_or(|it| it.is_ascii_digit()) => {
+                text.parse().map(Self::Ptwrite)
+            }
             None => Ok(Self::Function(text.to_owned())),
         }
     }

@@ -195,11 +195,11 @@ impl Fields {
             None => (0..Class::ALL.len(), argument),
         };
         let choices = &mut self.choices[classes];
-        let edits = list.starts_with(['+', '-']);
+        let edits = list.trim_start().starts_with(['+', '-']);
         if !edits {
             choices.fill(Choice { edited: true, ..Choice::default() });
         }
-        for item in list.split(',').filter(|item| !item.is_empty()) {
+        for item in list.split(',').map(str::trim).filter(|item| !item.is_empty()) {
             if item.starts_with(['+', '-']) != edits {
                 return Err(SyntaxError::MixedFields);
             }

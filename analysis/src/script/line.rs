@@ -197,7 +197,7 @@ impl<'a> Renderer<'a> {
             })
         };
         let is_symbol = |name: &String| {
-            let address = name.strip_prefix("0x").and_then(|hex| u64::from_str_radix(hex, 16).ok());
+            let address = auxtrace_text::hex(name);
             let matches = |(symbol, offset): (Symbol<'_>, u64)| {
                 symbol.name == name || address == Some(place.address.wrapping_sub(offset))
             };

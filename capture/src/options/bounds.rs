@@ -50,8 +50,8 @@ pub struct Delay {
 
 impl Delay {
     fn windows(text: &str) -> Option<Vec<Range<Duration>>> {
-        let time = |text: &str| text.trim().parse().ok().map(Duration::from_millis);
-        if text == "-1" {
+        let time = |text: &str| auxtrace_text::duration_in(text, Duration::from_millis(1));
+        if text.trim() == "-1" {
             return Some(Vec::new());
         }
         if let Some(start) = time(text) {
@@ -87,7 +87,7 @@ impl FromStr for Duty {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let time = |text| humantime::parse_duration(text).ok();
+        let time = auxtrace_text::duration;
         let expected = "a time of 1ms or more and a longer period, such as 10ms/10s";
         (text.split_once('/'))
             .and_then(|(on, period)| Some(Self { on: time(on)?, period: time(period)? }))
@@ -108,15 +108,15 @@ pub enum Control {
 
 impl Control {
     fn parse(text: &str) -> Option<Self> {
-        let (form, ends) = text.split_once(':')?;
+        let (form, ends) = text.trim_start().split_once(':')?;
         let (commands, acks) = ends.split_once(',').unwrap_or((ends, ""));
         let acks = Some(acks).filter(|acks| !acks.is_empty());
         match form {
             _ if commands.is_empty() => None,
             "fifo" => Some(Self::Fifos(commands.into(), acks.map(PathBuf::from))),
             "fd" => {
-                let acks = acks.map(str::parse).transpose().ok()?;
-                Some(Self::Descriptors(commands.parse().ok()?, acks))
+                let acks = acks.map(|it| it.trim().parse()).transpose().ok()?;
+                Some(Self::Descriptors(commands.trim().parse().ok()?, acks))
             }
             _ => None,
         }
@@ -136,8 +136,14 @@ mod tests {
     use super::*;
 
     #[test]
+    fn delays_may_have_units() {
+        assert_eq!("1s-2.5S, 3000 - 1m".parse::<Delay>(), "1000-2500,3000-60000".parse());
+        assert_eq!(Delay::windows("1s").unwrap()[0].start, Duration::from_secs(1));
+    }
+
+    #[test]
     fn mistakes_are_refused() {
-        for text in ["", "-2", "5-5", "9-3", "1-5,5-9", "1-5,9", "1s"] {
+        for text in ["", "-2", "5-5", "9-3", "1-5,5-9", "1-5,9", "1x"] {
             assert!(text.parse::<Delay>().is_err(), "{text}");
         }
         for text in ["10ms", "1s/1s", "0ms/1s", "10/100", "10us/1s"] {

@@ -24,7 +24,7 @@ fn sizes_are_in_powers_of_1024() {
         assert_eq!(parsed::<ByteSize>(text), ByteSize(bytes));
         assert_eq!(parsed::<ByteSize>(&ByteSize(bytes).to_string()), ByteSize(bytes));
     }
-    assert_refuses::<ByteSize>(&["", "0", "-1", "1.5M", "4X", "M", "99999999999G"], "such as");
+    assert_refuses::<ByteSize>(&["", "0", "-1", "1,5M", "4X", "M", "99999999999G"], "such as");
 }
 
 #[test]
@@ -46,6 +46,8 @@ fn ring_sizes_are_pages_or_bytes_and_powers_of_two() {
 fn switch_output_tells_minutes_from_megabytes() {
     assert_eq!(parsed::<SwitchOutput>("2M"), SwitchOutput::Size(ByteSize(2 << 20)));
     assert_eq!(parsed::<SwitchOutput>("2m"), SwitchOutput::Time(Duration::from_mins(2)));
+    assert_eq!(parsed::<SwitchOutput>(" 2 mb"), SwitchOutput::Size(ByteSize(2 << 20)));
+    assert_eq!(parsed::<SwitchOutput>("2 min"), SwitchOutput::Time(Duration::from_mins(2)));
     assert_eq!(parsed::<SwitchOutput>("signal"), SwitchOutput::Signal);
     assert_refuses::<SwitchOutput>(&["2", "0s", "soon", "999999999999999d"], "`signal`");
 }
@@ -54,6 +56,7 @@ fn switch_output_tells_minutes_from_megabytes() {
 fn snapshots_call_graphs_and_frequencies_are_spelt_as_in_perf() {
     assert_eq!(parsed::<Snapshot>(""), Snapshot::default());
     assert_eq!(parsed::<Snapshot>("e4096"), Snapshot { at_exit: true, size: Some(ByteSize(4096)) });
+    assert_eq!(parsed::<Snapshot>("0x100000").size, Some(ByteSize(1 << 20)));
     assert_refuses::<Snapshot>(&["ee", "x"], "`e`");
     assert_eq!(parsed::<CallGraph>("dwarf"), CallGraph::Dwarf(8192));
     assert_eq!(parsed::<CallGraph>("dwarf,1001"), CallGraph::Dwarf(1008));
@@ -64,7 +67,7 @@ fn snapshots_call_graphs_and_frequencies_are_spelt_as_in_perf() {
 
 #[test]
 fn cpu_lists_are_sorted_and_bounded() {
-    let cpus: CpuList = parsed("5,0-2,1");
+    let cpus: CpuList = parsed("5, 0-2,1 ");
     assert_eq!((cpus.as_slice(), &*cpus.to_string()), (&[0, 1, 2, 5][..], "0-2,5"));
     assert_refuses::<CpuList>(&["", "2-1", "1,", "-1", "0-4000000000"], "0,2-5");
 }

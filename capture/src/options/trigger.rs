@@ -24,8 +24,8 @@ impl Trigger {
     pub fn parse_slower(text: &str) -> Result<Self, ParseError> {
         let parts = text.rsplit_once(':').filter(|(function, _)| !function.is_empty());
         let parsed = parts.and_then(|(function, limit)| {
-            let slower_than = Some(humantime::parse_duration(limit).ok()?);
-            Some(Self { function: function.to_owned(), slower_than })
+            let slower_than = Some(auxtrace_text::duration(limit)?);
+            Some(Self { function: function.trim().to_owned(), slower_than })
         });
         parsed.ok_or_else(|| ParseError::new(text, "FUNCTION:DURATION, such as handle:5ms"))
     }

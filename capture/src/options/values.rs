@@ -20,28 +20,14 @@ impl ParseError {
     }
 }
 
-fn split_unit(text: &str) -> Option<(u64, &str)> {
-    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    Some((digits.parse().ok()?, unit))
-}
-
-/// A number of bytes: `4096`, `512B`, `64K`, `4M`, `4MiB`, `1G`. Units are powers of 1024.
+/// A number of bytes: `4096`, `512B`, `64K`, `4M`, `4MiB`, `1.5G`. Units are powers of 1024.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ByteSize(pub u64);
 
 impl ByteSize {
     /// `bare` is the unit of a number that has none.
     fn parse(text: &str, bare: u64) -> Option<Self> {
-        let (number, unit) = split_unit(text)?;
-        let unit = match unit.to_ascii_uppercase().as_str() {
-            "" => bare,
-            "B" => 1,
-            "K" | "KB" | "KIB" => 1 << 10,
-            "M" | "MB" | "MIB" => 1 << 20,
-            "G" | "GB" | "GIB" => 1 << 30,
-            _ => return None,
-        };
-        number.checked_mul(unit).filter(|&bytes| bytes > 0).map(Self)
+        auxtrace_text::size(text, bare).filter(|&bytes| bytes > 0).map(Self)
     }
 }
 
@@ -75,7 +61,7 @@ impl RingSizes {
     const MAX: u64 = 1 << 40;
 
     fn parse_one(text: &str) -> Result<Option<ByteSize>, ParseError> {
-        if text.is_empty() {
+        if text.trim().is_empty() {
             return Ok(None);
         }
         let page = page_size();
@@ -122,6 +108,7 @@ impl FromStr for Snapshot {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
+        let text = text.trim();
         let size = text.strip_prefix('e').unwrap_or(text);
         let refuse = |_| ParseError::new(text, "`e`, a size, or both, such as e64K");
         Ok(Self {
@@ -145,21 +132,17 @@ pub enum SwitchOutput {
 
 impl SwitchOutput {
     fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
         if text == "signal" {
             return Some(Self::Signal);
         }
-        let (number, unit) = split_unit(text)?;
-        let milliseconds = match unit {
-            "" => return None,
-            "ms" => 1,
-            "s" => 1_000,
-            "m" => 60_000,
-            "h" => 3_600_000,
-            "d" => 86_400_000,
-            _ => return ByteSize::parse(text, 1).map(Self::Size),
-        };
-        let interval = number.checked_mul(milliseconds).filter(|&interval| interval > 0)?;
-        Some(Self::Time(Duration::from_millis(interval)))
+        if auxtrace_text::number(text).is_some() {
+            return None;
+        }
+        // As in perf, `5m` is minutes and `5M` megabytes.
+        let size = ByteSize::parse(text, 1).filter(|_| !text.ends_with('m'));
+        let time = auxtrace_text::duration(text).filter(|time| time.as_millis() > 0);
+        size.map(Self::Size).or(time.map(Self::Time))
     }
 }
 
@@ -191,6 +174,7 @@ impl FromStr for CallGraph {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
+        let text = text.trim();
         match text {
             "fp" => Ok(Self::FramePointers),
             "dwarf" => Ok(Self::Dwarf(8192)),
@@ -219,9 +203,9 @@ impl FromStr for Frequency {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        match text.parse() {
-            Ok(hertz @ 1..) => Ok(Self::Hertz(hertz)),
-            _ if text == "max" => Ok(Self::Max),
+        match auxtrace_text::number(text) {
+            Some(hertz @ 1..) => Ok(Self::Hertz(hertz)),
+            _ if text.trim() == "max" => Ok(Self::Max),
             _ => Err(ParseError::new(text, "a number of samples per second above zero, or `max`")),
         }
     }
@@ -255,11 +239,7 @@ impl FromStr for CpuList {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let range = |part: &str| {
-            let (first, last) = part.split_once('-').unwrap_or((part, part));
-            let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
-            (first <= last && last < Self::LIMIT).then_some(first..=last)
-        };
+        let range = |part| auxtrace_text::range(part).filter(|range| *range.end() < Self::LIMIT);
         let ranges: Option<Vec<_>> = text.split(',').map(range).collect();
         let ranges = ranges.ok_or_else(|| ParseError::new(text, "a CPU list, such as 0,2-5"))?;
         Ok(ranges.into_iter().flatten().collect())

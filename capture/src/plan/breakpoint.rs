@@ -1,8 +1,9 @@
 //! Hardware breakpoints as events: `mem:ADDRESS[/LENGTH][:ACCESS][/TERMS/][:MODIFIERS]`.
 
 use auxtrace_perf_data::Attr;
+use auxtrace_text::number;
 
-use super::spec::{Spec, Term, number};
+use super::spec::{Spec, Term};
 use crate::doctor::Fault;
 
 pub(super) const PREFIX: &str = "mem:";
@@ -63,7 +64,7 @@ fn read(place: &str) -> Option<Attr> {
         Some((address, length)) => (address, number(length).filter(|n| [1, 2, 4, 8].contains(n))?),
         None => (range, if bp_type == EXECUTE { INSTRUCTION_LENGTH } else { 4 }),
     };
-    let config1 = number(address)?;
+    let config1 = auxtrace_text::address(address)?;
     Some(Attr { pmu_type: PMU, bp_type, config1, config2: length, ..Attr::default() })
 }
 

@@ -11,10 +11,10 @@ use std::sync::Arc;
 
 use auxtrace_images::{Image, Images, Symbol};
 use auxtrace_perf_data::AttrFlags;
+use auxtrace_text::number;
 use object::{Object, ObjectSymbol};
 
 use super::pmu::Pmu;
-use super::spec::number;
 use super::trace::Hardware;
 use super::{Context, Scope};
 use crate::doctor::Fault;

@@ -1,5 +1,7 @@
 //! The syntax of `-e`: `NAME:MODIFIERS` and `PMU/TERMS/MODIFIERS`, in lists and `{groups}`.
 
+use auxtrace_text::number;
+
 use super::breakpoint;
 use crate::doctor::Fault;
 
@@ -53,11 +55,6 @@ impl Term {
             Fault::new(problem, "give it a number, such as 3 or 0x1f")
         })
     }
-}
-
-/// A decimal number, or a hexadecimal one after `0x`.
-pub(super) fn number(text: &str) -> Option<u64> {
-    text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| u64::from_str_radix(hex, 16)).ok()
 }
 
 pub(super) fn parse(lists: &[String]) -> Result<Vec<Spec>, Fault> {

@@ -1,6 +1,6 @@
 //! perf's `--control` protocol: a command to a line, and an acknowledgement for each.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
@@ -64,8 +64,8 @@ impl Channel {
             }
         };
         for &byte in new {
-            if matches!(byte, b'\n' | 0) {
-                let line = String::from_utf8_lossy(&self.line).trim().to_owned();
+            if matches!(byte, b'\n' | b'\r' | 0) {
+                let line = auxtrace_text::decode(&self.line).trim().to_owned();
                 lines.extend((!line.is_empty()).then_some(line));
                 self.line.clear();
             } else if self.line.len() < LONGEST_LINE {
@@ -86,10 +86,14 @@ impl Channel {
 /// Opened both ways, it waits for no peer, and does not end when one leaves.
 fn fifo(path: &Path) -> Result<File, Fault> {
     let open = || {
-        if !path.metadata()?.file_type().is_fifo() {
-            return Err(io::Error::other("it is not a FIFO"));
-        }
-        File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path)
+        let check = |found: Metadata| {
+            found.file_type().is_fifo().then_some(()).ok_or(io::Error::other("it is not a FIFO"))
+        };
+        check(path.metadata()?)?;
+        let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+        let file = File::options().read(true).write(true).custom_flags(flags).open(path)?;
+        // Had a file taken its place, acknowledgements would overwrite that.
+        check(file.metadata()?).map(|()| file)
     };
     open().map_err(|error| {
         let problem = format!("--control cannot use {}: {error}", path.display());

@@ -8,7 +8,7 @@ use auxtrace_decode::Decoder;
 use super::merge::Showing;
 use crate::exit::keep_to_the_end;
 use crate::sharding::{PartOutput, Printing};
-use crate::{Outcome, Reading, warn};
+use crate::{Outcome, Reading, values, warn};
 
 /// How many functions a terminal is shown, so that the costliest stay in sight.
 const SCREENFUL: usize = 20;
@@ -21,6 +21,7 @@ pub struct Args {
 
     /// Only the calls of this function, with a histogram; may be repeated
     #[arg(short, long, value_name = "NAME")]
+    #[arg(value_parser = values::name)]
     function: Vec<String>,
 
     /// Measure spans that start at this function's entry, or at a PTWRITE of this number
@@ -33,6 +34,7 @@ pub struct Args {
 
     /// List the N slowest, each with the --time range that shows it
     #[arg(long, value_name = "N")]
+    #[arg(value_parser = values::number::<usize>)]
     slowest: Option<usize>,
 
     /// Set the slowest beside a typical one, and name what makes the difference
@@ -41,6 +43,7 @@ pub struct Args {
 
     /// Print only the first N functions [default: 20 on a terminal, or else all]
     #[arg(long, value_name = "N")]
+    #[arg(value_parser = values::number::<usize>)]
     limit: Option<usize>,
 
     #[command(flatten)]

@@ -9,7 +9,7 @@ use auxtrace_decode::Decoder;
 use super::merge::{Showing, sum_unrelated};
 use crate::exit::keep_to_the_end;
 use crate::sharding::{PartOutput, Printing};
-use crate::{Outcome, Reading, warn};
+use crate::{Outcome, Reading, values, warn};
 
 /// How many rows a terminal is shown, so that the costliest stay in sight.
 const SCREENFUL: usize = 20;
@@ -29,6 +29,7 @@ pub struct Args {
 
     /// Print only the first N rows [default: 20 of a table on a terminal, or else all]
     #[arg(long, value_name = "N")]
+    #[arg(value_parser = values::number::<usize>)]
     limit: Option<usize>,
 
     /// Leave out what has a smaller share [default: 0.5 for a tree on a terminal, or else 0]
@@ -61,6 +62,7 @@ pub struct Args {
 
     /// Show the tree's outermost N frames, and the rest as one
     #[arg(long, value_name = "N", default_value = "127", requires = "call_graph")]
+    #[arg(value_parser = values::above_zero)]
     max_stack: NonZero<usize>,
 
     /// List this function's instructions, each with its count and source line
@@ -70,18 +72,22 @@ pub struct Args {
         conflicts_with_all =
             ["children", "call_graph", "sort", "symbols", "limit", "percent_limit", "by_time"]
     )]
+    #[arg(value_parser = values::name)]
     annotate: Option<String>,
 
     /// Only these functions
     #[arg(short = 'S', long, value_name = "NAMES", value_delimiter = ',')]
+    #[arg(value_parser = values::name)]
     symbols: Vec<String>,
 
     /// Only these images, by path or file name
     #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
+    #[arg(value_parser = values::name)]
     dsos: Vec<String>,
 
     /// Only threads with these names
     #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
+    #[arg(value_parser = values::thread_name)]
     comms: Vec<String>,
 
     #[command(flatten)]
@@ -92,7 +98,7 @@ pub struct Args {
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim_end_matches('%').parse().ok();
+    let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
     number.filter(|it| (0.0..=100.0).contains(it)).ok_or("give a number from 0 to 100")
 }
 

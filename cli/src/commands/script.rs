@@ -11,7 +11,7 @@ use auxtrace_decode::Trace;
 use clap::{ArgMatches, FromArgMatches};
 
 use crate::reading::Piped;
-use crate::{Outcome, Reading};
+use crate::{Outcome, Reading, values};
 
 const FILTERS: &str = "Filtering lines";
 const RECORDS: &str = "Showing records";
@@ -57,6 +57,7 @@ pub struct Args {
 
     /// Print at most N frames of a call chain, and indent at most N calls deep
     #[arg(long, value_name = "N", default_value_t = Options::default().max_stack)]
+    #[arg(value_parser = values::number::<usize>)]
     max_stack: usize,
 
     /// First print what the recording says about itself
@@ -69,22 +70,27 @@ pub struct Args {
 
     /// Only what runs within calls of these functions
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = FILTERS)]
+    #[arg(value_parser = values::name)]
     graph_function: Vec<String>,
 
     /// Only the last N lines of each thread
     #[arg(long, value_name = "N", help_heading = FILTERS)]
+    #[arg(value_parser = values::above_zero)]
     last: Option<NonZeroUsize>,
 
-    /// Only these symbols, or these 0x addresses
+    /// Only these symbols, or these addresses in hex
     #[arg(short = 'S', long, value_name = "NAMES", value_delimiter = ',', help_heading = FILTERS)]
+    #[arg(value_parser = values::name)]
     symbols: Vec<String>,
 
     /// Only these executables and libraries, by path or file name
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = FILTERS)]
+    #[arg(value_parser = values::name)]
     dsos: Vec<String>,
 
     /// Only threads with these names
     #[arg(short, long, value_name = "NAMES", value_delimiter = ',', help_heading = FILTERS)]
+    #[arg(value_parser = values::thread_name)]
     comms: Vec<String>,
 
     /// Context switches

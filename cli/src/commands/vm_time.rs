@@ -11,7 +11,7 @@ use auxtrace_decode::rewrite::write_corrected;
 use auxtrace_decode::vm::Vcpu;
 
 use crate::reading::Session;
-use crate::{Outcome, Reading, output, progress, warn};
+use crate::{Outcome, Reading, output, progress, values, warn};
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -25,6 +25,7 @@ pub struct Args {
 
     /// List each vCPU's N longest exits
     #[arg(long, value_name = "N", default_value_t = 5)]
+    #[arg(value_parser = values::number::<usize>)]
     longest: usize,
 
     /// Print one JSON object
@@ -76,6 +77,9 @@ fn replaceable_input(session: &Session) -> anyhow::Result<&Path> {
     let [input] = &session.inputs[..] else { bail!("--in-place takes one input; use -o FILE") };
     if !input.is_file() || session.trace.is_archived() || session.trace.recordings().len() > 1 {
         bail!("--in-place needs a recording that is one ordinary file; use -o FILE");
+    }
+    if session.trace.is_compressed() {
+        bail!("{} is compressed, so it is not replaced; use -o FILE", input.display());
     }
     // A copy holds only what could be read.
     if session.trace.recordings().iter().any(|file| !file.data.warnings().is_empty()) {

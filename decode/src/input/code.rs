@@ -47,7 +47,12 @@ pub(super) fn search_paths(
     for cache in symfs_cache.into_iter().chain([folder.join(".debug"), folder.clone()]) {
         stores.add_cache(cache);
     }
-    let archives = paths.iter().map(|path| path.with_added_extension("tar.bz2"));
+    let has_suffix = |path: &&PathBuf| {
+        path.extension().is_some_and(|it| ["gz", "zst", "xz", "bz2"].iter().any(|end| it == *end))
+    };
+    // `perf archive` may have run before the input was compressed.
+    let earlier = paths.iter().filter(has_suffix).map(|path| path.with_extension("tar.bz2"));
+    let archives = paths.iter().map(|path| path.with_added_extension("tar.bz2")).chain(earlier);
     archives
         .filter(|archive| archive.exists())
         .for_each(|archive| stores.add_perf_archive(archive));

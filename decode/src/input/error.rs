@@ -38,9 +38,20 @@ pub enum OpenProblem {
     /// It is a program.
     #[error("not a trace but an ELF file; give it with --elf to supply a trace's code")]
     Elf,
-    /// It is an archive or compressed.
-    #[error("not a trace but a {0} file; unpack it first")]
+    /// It is packed in a way that is not read.
+    #[error("not a trace but a {0} file; unpack it first, with `{command}`", command = unpacker(.0))]
     Packed(&'static str),
+    /// It is compressed, and fails before any trace or holds too much.
+    #[error(
+        "a {format} file that cannot be unpacked: {why}; try `{}`, or copy it again",
+        unpacker(format)
+    )]
+    BadCompression {
+        /// The compression's name.
+        format: &'static str,
+        /// What went wrong.
+        why: String,
+    },
     /// It is an archive whose manifest is damaged in this way.
     #[error("the archive is damaged or cut short: {0}")]
     DamagedArchive(String),
@@ -164,4 +175,14 @@ pub(super) fn trace_ids(ids: &[u8]) -> String {
 /// How messages refer to an input.
 pub(super) fn name(path: &Path) -> impl fmt::Display {
     if path == Path::new(super::STDIN) { Path::new("standard input") } else { path }.display()
+}
+
+/// The command that unpacks a file of this format.
+fn unpacker(format: &str) -> String {
+    match format {
+        "tar" => "tar -xf".into(),
+        "zip" => "unzip".into(),
+        "zstd" => "zstd -d --long=31".into(),
+        _ => format!("{format} -d"),
+    }
 }

@@ -19,11 +19,15 @@ const FOLDER_ENTRIES: [&str; 3] = ["data", "trace.json", snapshot::ENTRY];
 
 /// Containers, each with the offset and bytes of its magic number. Some keep their contents as
 /// they are, so a PSB inside them does not make them a raw trace.
-const PACKED: [(&str, usize, &[u8]); 6] = [
+const PACKED: [(&str, usize, &[u8]); 9] = [
     ("tar", 257, b"ustar"),
     ("zip", 0, b"PK\x03\x04"),
     ("gzip", 0, b"\x1f\x8b\x08"),
     ("zstd", 0, b"\x28\xb5\x2f\xfd"),
+    // `pzstd` starts with a skippable frame.
+    ("zstd", 0, b"\x50\x2a\x4d\x18"),
+    ("lz4", 0, b"\x04\x22\x4d\x18"),
+    ("lz4", 0, b"\x02\x21\x4c\x18"),
     ("xz", 0, b"\xfd7zXZ\0"),
     ("bzip2", 4, b"1AY&SY"),
 ];
@@ -72,15 +76,20 @@ pub(super) fn load_companion(files: &Files, path: &Path) -> Result<Bytes, OpenEr
     files.read(path).map_err(|error| OpenProblem::Io(error).at(path))
 }
 
-pub(super) fn recognise(bytes: &[u8]) -> Result<InputKind, OpenProblem> {
+/// The name of the container or compression that `bytes` are in.
+pub(super) fn packing(bytes: &[u8]) -> Option<&'static str> {
     let has_at = |at, magic| bytes.get(at..).is_some_and(|rest: &[u8]| rest.starts_with(magic));
+    PACKED.iter().find(|(_, at, magic)| has_at(*at, magic)).map(|(name, ..)| *name)
+}
+
+pub(super) fn recognise(bytes: &[u8]) -> Result<InputKind, OpenProblem> {
     if bytes.is_empty() {
         Err(OpenProblem::Empty)
     } else if is_perf_data(bytes) {
         Ok(InputKind::PerfData)
-    } else if has_at(0, b"\x7fELF") {
+    } else if bytes.starts_with(b"\x7fELF") {
         Err(OpenProblem::Elf)
-    } else if let Some((name, ..)) = PACKED.iter().find(|(_, at, magic)| has_at(*at, magic)) {
+    } else if let Some(name) = packing(bytes) {
         Err(OpenProblem::Packed(name))
     } else if has_psb(bytes) {
         Ok(InputKind::RawPt)

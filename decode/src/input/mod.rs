@@ -3,6 +3,7 @@
 mod archive;
 mod code;
 mod combine;
+mod compressed;
 mod continuous;
 mod coresight;
 mod error;
@@ -29,7 +30,6 @@ pub use self::archive::{Archive, ArchiveItem};
 pub use self::error::{OpenError, OpenProblem};
 pub use self::guests::{GuestData, GuestOptions};
 pub use self::live::Live;
-pub(crate) use self::options::number;
 pub use self::options::{AddressRange, ElfFile, OpenOptions, ParseOptionError, RawFile};
 use self::ring::Ring;
 use self::sources::Sources;

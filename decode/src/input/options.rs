@@ -4,6 +4,8 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use auxtrace_text::{address, address_range, number};
+
 use crate::pt::config::{Config, CpuModel, Filter};
 
 const MAX_MTC_PERIOD: u8 = 15;
@@ -111,18 +113,19 @@ pub struct AddressRange(pub RangeInclusive<u64>);
 
 /// Text that is no [`ElfFile`], [`RawFile`] or [`AddressRange`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("expected {0}, with numbers in decimal or 0x hex")]
+#[error("expected {0}, with numbers in decimal or 0x hex; an address such as 401000 needs its 0x")]
 pub struct ParseOptionError(pub(crate) &'static str);
 
 impl FromStr for ElfFile {
     type Err = ParseOptionError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (path, base) = match split_suffix(text, number) {
+        let (path, base) = match split_suffix(text, address) {
             Some((path, base)) => (path, Some(base)),
             None => (text, None),
         };
-        if path.is_empty() {
+        let is_ambiguous = base.is_none() && split_suffix(text, number).is_some();
+        if path.is_empty() || is_ambiguous {
             Err(ParseOptionError("FILE[:BASE]"))
         } else {
             Ok(Self::new(path, base))
@@ -135,7 +138,7 @@ impl FromStr for RawFile {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let error = ParseOptionError("FILE[:FROM[-TO]]:BASE, FROM below TO");
-        let (rest, base) = split_suffix(text, number).ok_or(error.clone())?;
+        let (rest, base) = split_suffix(text, address).ok_or(error.clone())?;
         let offsets = |text: &str| match text.split_once('-') {
             Some((from, to)) => Some((number(from)?, Some(number(to)?))),
             None => Some((number(text)?, None)),
@@ -152,9 +155,7 @@ impl FromStr for AddressRange {
     type Err = ParseOptionError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let range =
-            text.split_once('-').and_then(|(first, last)| Some(number(first)?..=number(last)?));
-        range.filter(|range| !range.is_empty()).map(Self).ok_or(ParseOptionError("FIRST-LAST"))
+        address_range(text).map(Self).ok_or(ParseOptionError("FIRST-LAST"))
     }
 }
 
@@ -162,15 +163,6 @@ impl FromStr for AddressRange {
 fn split_suffix<T>(text: &str, parse: impl Fn(&str) -> Option<T>) -> Option<(&str, T)> {
     let (rest, suffix) = text.rsplit_once(':')?;
     Some((rest, parse(suffix)?))
-}
-
-/// A number in decimal or `0x` hex.
-pub(crate) fn number(text: &str) -> Option<u64> {
-    let text = text.trim();
-    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
-        Some(hex) => u64::from_str_radix(hex, 16).ok(),
-        None => text.parse().ok(),
-    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use auxtrace_images::Files;
 use auxtrace_perf_data::Bytes;
 
-use super::{OpenError, OpenOptions, OpenProblem, Warning, archive, files};
+use super::{OpenError, OpenOptions, OpenProblem, Warning, archive, compressed, files};
 use crate::trace::Trace;
 
 /// All that decides what a trace is opened from.
@@ -32,11 +32,19 @@ impl Sources {
     }
 
     /// As [`open`](Self::open), given the file that each path led to.
-    pub fn open_loaded(self, loaded: Vec<(PathBuf, Bytes)>) -> Result<(Trace, Self), OpenError> {
+    pub fn open_loaded(
+        self,
+        mut loaded: Vec<(PathBuf, Bytes)>,
+    ) -> Result<(Trace, Self), OpenError> {
+        let (mut warnings, mut is_compressed) = (self.warnings.clone(), false);
+        for (path, bytes) in &mut loaded {
+            is_compressed |= compressed::unpack(path, bytes, &mut warnings)?;
+        }
         let is_archive = |bytes| !self.files.is_packed() && archive::is_archive(bytes);
         let Some(index) = loaded.iter().position(|(_, bytes)| is_archive(bytes)) else {
             let mut trace = super::open_loaded(&self.paths, loaded, &self.options, &self.files)?;
-            trace.facts.warnings.splice(..0, self.warnings.iter().cloned());
+            trace.facts.warnings.splice(..0, warnings);
+            trace.facts.is_compressed = is_compressed;
             trace.facts.is_archived = self.files.is_packed();
             return Ok((trace, self));
         };

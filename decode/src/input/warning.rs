@@ -27,6 +27,19 @@ pub enum WarningKind {
     /// The file is cut short or damaged.
     #[error("{0}")]
     File(auxtrace_perf_data::Warning),
+    /// The file is compressed, and cut short or damaged.
+    #[error(
+        "unpacking it as {format} failed after {bytes} bytes ({why}); those are read, and may be \
+         damaged too; copy the file again"
+    )]
+    BadCompression {
+        /// The compression's name.
+        format: &'static str,
+        /// What its decoder says.
+        why: String,
+        /// How much was unpacked.
+        bytes: u64,
+    },
     /// This member of an archive cannot be read.
     #[error("its member {0} is damaged or cut off, and is skipped; copy the archive again")]
     DamagedMember(String),
@@ -217,6 +230,7 @@ impl Warning {
                 | WarningKind::UnusableSnapshots(_)
                 | WarningKind::LeftOut(_)
                 | WarningKind::DamagedMember(_)
+                | WarningKind::BadCompression { .. }
                 | WarningKind::UnknownTraceIds(_)
                 | WarningKind::UnframedBytes(_)
                 | WarningKind::DamagedFragments(_)

@@ -24,11 +24,8 @@ impl FromStr for CpuModel {
     type Err = ParseCpuModelError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        fn number<T: TryFrom<u32>>(text: &str) -> Result<T, ParseCpuModelError> {
-            let text = text.trim().to_ascii_lowercase();
-            let (digits, radix) = text.strip_prefix("0x").map_or((&*text, 10), |hex| (hex, 16));
-            let value = u32::from_str_radix(digits, radix).map_err(|_| ParseCpuModelError)?;
-            value.try_into().map_err(|_| ParseCpuModelError)
+        fn number<T: TryFrom<u64>>(text: &str) -> Result<T, ParseCpuModelError> {
+            auxtrace_text::number(text).and_then(|it| it.try_into().ok()).ok_or(ParseCpuModelError)
         }
         let (family, model, stepping) = match text.split('/').collect::<Vec<_>>()[..] {
             [family, model] => (family, model, "0"),

@@ -3,9 +3,10 @@
 use std::str::FromStr;
 
 use auxtrace_perf_data::FeatureId;
+use auxtrace_text::{address, number};
 
 use super::{ClockSource, Guests};
-use crate::input::{ParseOptionError, number};
+use crate::input::ParseOptionError;
 use crate::trace::Trace;
 
 /// The feature that marks a corrected copy: 64-bit words, the version and then the VMCS of each
@@ -32,7 +33,7 @@ impl FromStr for TscOffset {
             let (offset, list) = text.split_once(':').map_or((text, None), |(a, b)| (a, Some(b)));
             let offset = signed_number(offset)?;
             let list = list.into_iter().flat_map(|list| list.split(','));
-            Some(Self { offset, vmcs: list.map(|it| number(it.trim())).collect::<Option<_>>()? })
+            Some(Self { offset, vmcs: list.map(address).collect::<Option<_>>()? })
         };
         parse().ok_or(ParseOptionError("OFFSET[:VMCS,...]"))
     }

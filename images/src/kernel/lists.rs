@@ -1,15 +1,17 @@
 //! The text of `/proc/kallsyms` and `/proc/modules`.
 
-use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
+
+use auxtrace_storage::Limit;
+use auxtrace_text::{decode, hex, lines};
 
 use super::{KernelError, KernelProblem};
 use crate::Files;
 use crate::symbols::Binding;
 
 /// Ten times the largest kallsyms of a distribution's kernel.
-const MAX_BYTES: u64 = 256 << 20;
+const LIST: Limit = Limit::bytes(256 << 20, "a list of the kernel's symbols or modules");
 
 /// A symbol of code.
 pub(super) struct Label<'a> {
@@ -28,28 +30,11 @@ pub(super) struct Module {
 
 /// Files in `/proc` claim to be empty, so this reads rather than maps.
 pub(super) fn read(files: &Files, path: &Path) -> Result<String, KernelError> {
-    let mut bytes = Vec::new();
-    files
-        .open(path)
-        .and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes))
-        .map_err(|error| KernelProblem::Io(error).at(path))?;
-    if bytes.len() as u64 == MAX_BYTES {
-        return Err(KernelProblem::Io(std::io::ErrorKind::FileTooLarge.into()).at(path));
-    }
-    Ok(decode(&bytes))
-}
-
-/// PowerShell writes UTF-16 when it redirects the output of `ssh`.
-pub(crate) fn decode(bytes: &[u8]) -> String {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    }
+    let bytes = files.open(path).and_then(|file| {
+        LIST.check(file.metadata()?.len())?;
+        LIST.read(file)
+    });
+    Ok(decode(&bytes.map_err(|error| KernelProblem::Io(error).at(path))?).into_owned())
 }
 
 /// The symbols of code, in order of address.
@@ -102,13 +87,9 @@ fn parse_lines<'a, T>(
     expected: &'static str,
     parse: impl Fn(&'a str) -> Option<T>,
 ) -> Result<Vec<T>, KernelProblem> {
-    let lines = text.lines().flat_map(|line| line.trim_end().split('\r')).zip(1..);
-    let filled = lines.filter(|(line, _)| !line.trim().is_empty());
-    filled
-        .map(|(text, line)| parse(text).ok_or(KernelProblem::BadLine { line, expected }))
+    lines(text)
+        .map(|(line, text)| {
+            parse(text).ok_or(KernelProblem::BadLine { line: line as u64, expected })
+        })
         .collect()
-}
-
-fn hex(word: &str) -> Option<u64> {
-    u64::from_str_radix(word.strip_prefix("0x").unwrap_or(word), 16).ok()
 }

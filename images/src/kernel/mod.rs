@@ -13,7 +13,6 @@ use std::path::{Path, PathBuf};
 pub use self::changes::KernelChange;
 pub use self::error::{KernelError, KernelProblem};
 use self::kcore::Kcore;
-pub(crate) use self::lists::decode as decode_text;
 use self::lists::{Label, Module};
 use crate::image::Source;
 use crate::symbols::{SymbolTable, through_next_page};

@@ -1,6 +1,7 @@
 """The `auxtrace-fleet` command."""
 
 import argparse
+import codecs
 import os
 import sys
 from collections.abc import Iterator
@@ -51,8 +52,7 @@ def main() -> int:
 
 
 def _run(args: argparse.Namespace, command: list[str]) -> int:
-    listed = args.list.read_bytes().splitlines() if args.list else []
-    recordings = [*args.recordings, *(os.fsdecode(line) for line in listed if line)]
+    recordings = [*args.recordings, *(read_list(args.list) if args.list else [])]
     if args.output:
         _check_apart(args.output, [*recordings, args.list] if args.list else recordings)
     with _opened(args.output) as out:
@@ -71,6 +71,15 @@ def _run(args: argparse.Namespace, command: list[str]) -> int:
             _complain(f"the result sums only {kept} of {len(recordings)} recordings")
         out.write(result.output)
     return INCOMPLETE if result.left_out else DAMAGED if result.is_damaged else 0
+
+
+def read_list(path: Path) -> list[str]:
+    """The names on a file's lines. They need not be UTF-8, but Windows tools announce theirs."""
+    text = path.read_bytes()
+    if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = text.decode("utf-16", "replace").encode()
+    lines = (line.strip() for line in text.removeprefix(codecs.BOM_UTF8).splitlines())
+    return [os.fsdecode(line) for line in lines if line]
 
 
 def _check_apart(output: Path, inputs: list[str | Path]) -> None:

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::Path;
+use std::time::Duration;
 
 use auxtrace_analysis::export::flame::{self, Flames, Form};
 use auxtrace_analysis::export::timeline::{Timeline, Viewer};
@@ -9,7 +10,7 @@ use auxtrace_decode::Decoder;
 
 use super::{Args, Format, write_to};
 use crate::sharding::Printing;
-use crate::{Outcome, warn};
+use crate::{Outcome, values, warn};
 
 /// perf's default.
 const MAX_STACK: usize = 127;
@@ -24,6 +25,7 @@ pub struct Options {
 
     /// Keep the outermost N frames of each stack [default: 127]
     #[arg(long, value_name = "N")]
+    #[arg(value_parser = values::above_zero)]
     max_stack: Option<NonZeroUsize>,
 
     /// Leave shorter calls out of a timeline: 500ns, 10us, or a bare number of the trace's units
@@ -47,8 +49,9 @@ enum Table {
     Branches,
 }
 
-fn length(text: &str) -> anyhow::Result<u64> {
-    text.parse().or_else(|_| Ok(humantime::parse_duration(text)?.as_nanos().try_into()?))
+fn length(text: &str) -> Result<u64, &'static str> {
+    let time = auxtrace_text::duration_in(text, Duration::from_nanos(1));
+    time.map(|it| it.as_nanos() as u64).ok_or("expected a time such as 500ns or 10us, or a number")
 }
 
 impl Options {

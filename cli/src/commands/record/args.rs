@@ -8,8 +8,8 @@ use auxtrace_capture::{
     ByteSize, CallGraph, CpuList, Frequency, Options, RingSizes, Snapshot, SwitchOutput,
 };
 use auxtrace_emulate::qemu;
-use clap::builder::RangedU64ValueParser;
-use clap::value_parser;
+
+use crate::values;
 
 #[derive(clap::Args, Debug)]
 #[command(args_override_self = true, after_help = super::AFTER_HELP)]
@@ -57,11 +57,11 @@ struct Target {
     cpu: Option<CpuList>,
 
     /// These running processes
-    #[arg(short, long, value_delimiter = ',', value_parser = value_parser!(i32).range(1..))]
+    #[arg(short, long, value_delimiter = ',', value_parser = values::within::<i32>(1..))]
     pid: Vec<i32>,
 
     /// These running threads
-    #[arg(short, long, value_delimiter = ',', value_parser = value_parser!(i32).range(1..))]
+    #[arg(short, long, value_delimiter = ',', value_parser = values::within::<i32>(1..))]
     tid: Vec<i32>,
 
     /// Everything in this control group, such as system.slice/nginx.service
@@ -77,8 +77,13 @@ struct Target {
     no_inherit: bool,
 
     /// Give up on the mappings of a running process after this long [default: 500]
-    #[arg(long, value_name = "MS")]
-    proc_map_timeout: Option<u32>,
+    #[arg(long, value_name = "MS", value_parser = milliseconds)]
+    proc_map_timeout: Option<Duration>,
+}
+
+fn milliseconds(text: &str) -> Result<Duration, &'static str> {
+    let time = auxtrace_text::duration_in(text, Duration::from_millis(1));
+    time.ok_or("expected milliseconds, or a time such as 2s")
 }
 
 #[derive(clap::Args, Debug)]
@@ -116,7 +121,7 @@ struct Events {
     freq: Option<Frequency>,
 
     /// Take a sample every so many events
-    #[arg(short, long, conflicts_with = "freq", value_parser = value_parser!(u64).range(1..))]
+    #[arg(short, long, conflicts_with = "freq", value_parser = values::within::<u64>(1..))]
     count: Option<u64>,
 
     /// Give samples call stacks, from frame pointers
@@ -187,7 +192,7 @@ struct Saving {
 
     /// Compress records with zstd; trace stays as it is, as perf requires [default: 1]
     #[arg(short = 'z', long, value_name = "LEVEL", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "1", value_parser = value_parser!(i32).range(0..=22))]
+    #[arg(default_missing_value = "1", value_parser = values::within::<i32>(0..=22))]
     compression_level: Option<i32>,
 
     /// Write FILE.TIMESTAMP, and begin another on SIGUSR2, at a size (100M) or after a time (30s)
@@ -197,7 +202,7 @@ struct Saving {
 
     /// Keep only the latest N of those files
     #[arg(long, value_name = "N", requires = "switch_output")]
-    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    #[arg(value_parser = values::within::<usize>(1..))]
     switch_max_files: Option<usize>,
 }
 
@@ -222,6 +227,7 @@ struct Emulation {
 
     /// Make the program's random bytes repeatable: QEMU's -seed
     #[arg(long, value_name = "N", requires = "emulate")]
+    #[arg(value_parser = values::number::<u64>)]
     qemu_seed: Option<u64>,
 
     /// Read QEMU's execution log, even if it would load the faster plugin
@@ -233,13 +239,12 @@ impl Args {
     /// How to emulate, if that was asked for.
     pub fn emulator(&self) -> Option<qemu::Options> {
         let given = &self.emulation;
-        given.emulate.then(|| qemu::Options {
-            qemu: given.qemu.clone(),
-            sysroot: given.sysroot.clone(),
-            cpu: given.qemu_cpu.clone(),
-            seed: given.qemu_seed,
-            force_log: given.qemu_log,
-        })
+        let mut options = qemu::Options::default();
+        options.qemu.clone_from(&given.qemu);
+        options.sysroot.clone_from(&given.sysroot);
+        options.cpu.clone_from(&given.qemu_cpu);
+        (options.seed, options.force_log) = (given.qemu_seed, given.qemu_log);
+        given.emulate.then_some(options)
     }
 }
 
@@ -266,9 +271,7 @@ impl From<Args> for Options {
         options.target.tids = target.tid;
         options.target.per_thread = target.per_thread;
         options.target.no_inherit = target.no_inherit;
-        if let Some(milliseconds) = target.proc_map_timeout {
-            options.proc_map_timeout = Duration::from_millis(milliseconds.into());
-        }
+        options.proc_map_timeout = target.proc_map_timeout.unwrap_or(options.proc_map_timeout);
         options.events = events.event;
         options.filters = events.filter;
         options.filter_places = events.filter_places.0;

@@ -41,8 +41,7 @@ impl From<Limits> for Bounds {
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
-    (seconds.or_else(|| humantime::parse_duration(text).ok()))
+    auxtrace_text::duration_in(text, Duration::from_secs(1))
         .filter(|time| !time.is_zero())
         .ok_or("expected a time above zero, such as 2.5, 500ms or 2h")
 }

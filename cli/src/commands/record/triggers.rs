@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use auxtrace_capture::{Options, Snapshot, Trigger};
-use clap::{ArgGroup, value_parser};
+use clap::ArgGroup;
+
+use crate::values;
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Triggers")]
@@ -11,6 +13,7 @@ use clap::{ArgGroup, value_parser};
 pub struct Triggers {
     /// Take a snapshot when this function is reached: NAME, NAME#N or NAME@FILE; implies -S
     #[arg(long, value_name = "SYMBOL")]
+    #[arg(value_parser = values::name)]
     trigger: Vec<String>,
 
     /// Take a snapshot when a call has lasted longer than this, such as handle:5ms; implies -S
@@ -18,12 +21,12 @@ pub struct Triggers {
     trigger_slower: Vec<Trigger>,
 
     /// Remove the triggers after N snapshots; without a command, also stop recording
-    #[arg(long, value_name = "N", requires = "a_trigger", value_parser = value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", requires = "a_trigger", value_parser = values::within::<u64>(1..))]
     trigger_count: Option<u64>,
 
     /// Wait this long before each snapshot, and ignore triggers meanwhile
     #[arg(long, value_name = "DURATION", requires = "a_trigger")]
-    #[arg(value_parser = humantime::parse_duration)]
+    #[arg(value_parser = duration)]
     trigger_delay: Option<Duration>,
 }
 
@@ -38,4 +41,8 @@ impl Triggers {
             options.snapshot.get_or_insert_with(Snapshot::default);
         }
     }
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    auxtrace_text::duration(text).ok_or("expected a time with its unit, such as 5ms")
 }

@@ -77,13 +77,10 @@ fn elf_type(bytes: &[u8]) -> Option<u16> {
 
 /// A jitdump, or a `perf-PID.map`, whose first line is `START SIZE NAME`.
 fn describes_jit_code(path: &Path, bytes: &[u8]) -> bool {
-    let is_hex = |word: &[u8]| {
-        let digits = word.strip_prefix(b"0x").unwrap_or(word);
-        (1..=16).contains(&digits.len()) && digits.iter().all(u8::is_ascii_hexdigit)
-    };
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
-    let words = text.split(|byte| matches!(byte, b' ' | b'\t'));
-    let is_map = is_perf_map(path) && words.take(2).filter(|it| is_hex(it)).count() == 2;
+    const ENOUGH: usize = 256;
+    let start = auxtrace_text::decode(&bytes[..bytes.len().min(ENOUGH)]);
+    let words = start.trim_start().split([' ', '\t']).filter(|word| !word.is_empty());
+    let is_map = is_perf_map(path) && words.take(2).filter_map(auxtrace_text::hex).count() == 2;
     is_map || bytes.starts_with(b"DTiJ") || bytes.starts_with(b"JiTD")
 }
 

@@ -155,11 +155,14 @@ fn vcpu_threads(trace: &Trace) -> impl Iterator<Item = Thread> {
 }
 
 fn read_recording(path: &Path, images: &mut Images) -> Result<Input, OpenError> {
-    let (path, bytes) = files::load_input(images.files(), path)?;
+    let (path, mut bytes) = files::load_input(images.files(), path)?;
+    let mut warnings = Vec::new();
+    super::compressed::unpack(&path, &mut bytes, &mut warnings)?;
     if !matches!(files::recognise(&bytes), Ok(InputKind::PerfData)) {
         return Err(OpenProblem::NotGuestData.at(&path));
     }
     let mut input = perf::read(perf::parse_files(images.files(), &path, bytes)?, images)?;
+    input.facts.warnings.splice(..0, warnings);
     WarningKind::for_losses(input.facts.losses).for_each(|kind| input.warn(kind));
     Ok(input)
 }

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use crate::input::{ParseOptionError, number};
+use auxtrace_text::number;
+
+use crate::input::ParseOptionError;
 use crate::vm::signed_number;
 
 /// Where the code that ran in virtual machines is.

@@ -1,13 +1,11 @@
 //! The JSON that describes a bundle.
 
-use std::borrow::Cow;
 use std::path::PathBuf;
 
+use auxtrace_text::{decode, number};
 use serde::de::{Error, Unexpected};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-
-use crate::input::options::number;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -99,8 +97,8 @@ impl<'de, T: TryFrom<u64>> Deserialize<'de> for Number<T> {
 
 impl Bundle {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let bundle: Self =
-            serde_json::from_str(&text(bytes)).map_err(|error| format!("in its JSON, {error}"))?;
+        let bundle: Self = serde_json::from_str(&decode(bytes))
+            .map_err(|error| format!("in its JSON, {error}"))?;
         if bundle.kind != "intel-pt" {
             return Err(format!("its type is \"{}\", not \"intel-pt\"", bundle.kind));
         }
@@ -111,19 +109,6 @@ impl Bundle {
 /// Whether the JSON parser's complaint would be the most helpful thing to say of `bytes`.
 pub(in crate::input) fn resembles_bundle(bytes: &[u8]) -> bool {
     const ENOUGH: usize = 4096;
-    let start = text(&bytes[..bytes.len().min(ENOUGH)]);
+    let start = decode(&bytes[..bytes.len().min(ENOUGH)]);
     start.trim_start().starts_with('{') || start.contains("\"intel-pt\"")
-}
-
-/// Decodes UTF-8, or the UTF-16 that Windows tools announce with a byte order mark.
-fn text(bytes: &[u8]) -> Cow<'_, str> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        Cow::Owned(String::from_utf16_lossy(&units))
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest),
-    }
 }

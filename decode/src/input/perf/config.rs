@@ -1,9 +1,9 @@
 //! How a recording says that Intel PT was set up.
 
 use auxtrace_perf_data::{AttrFlags, Features, IntelPtInfo, PerfData, TimeConv};
+use auxtrace_text::number;
 
 use crate::input::Input;
-use crate::input::options::number;
 use crate::pt::config::{CpuModel, Filter};
 use crate::trace::tsc_frequency;
 

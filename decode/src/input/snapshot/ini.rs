@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::input::error::{OpenError, OpenProblem};
 use auxtrace_images::Files;
+use auxtrace_storage::Limit;
+use auxtrace_text::{decode, number};
 
+use crate::input::error::{OpenError, OpenProblem};
 use crate::input::files::load_companion;
-use crate::input::number;
 
 /// Far more than a core's registers take.
-const MAX_LEN: usize = 16 << 20;
+const SIZE: Limit = Limit::bytes(16 << 20, "an .ini file");
 
 pub(super) struct Ini {
     pub path: PathBuf,
@@ -39,11 +40,8 @@ impl Ini {
     }
 
     pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self, OpenError> {
-        let sections = if bytes.len() > MAX_LEN {
-            Err(Fault("the file is too large to be an .ini file".into()))
-        } else {
-            sections(&text(bytes))
-        };
+        SIZE.check(bytes.len() as u64).map_err(|error| OpenProblem::Io(error).at(path))?;
+        let sections = sections(&decode(bytes));
         Ok(Self { path: path.to_owned(), sections: sections.map_err(|fault| fault.at(path))? })
     }
 
@@ -107,27 +105,14 @@ pub(super) fn same(one: &str, other: &str) -> bool {
 
 /// Whether these are the bytes of a `snapshot.ini`.
 pub(in crate::input) fn resembles_snapshot(bytes: &[u8]) -> bool {
-    let start = text(&bytes[..bytes.len().min(1 << 16)]);
+    let start = decode(&bytes[..bytes.len().min(1 << 16)]);
     lines(&start).filter_map(|(_, line)| heading(line)).any(|name| same(name, "device_list"))
-}
-
-/// Windows tools write UTF-16 too.
-fn text(bytes: &[u8]) -> String {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    }
 }
 
 /// The lines that say something, with their numbers.
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let lines = text.lines().flat_map(|line| line.split('\r'));
-    (1..).zip(lines.map(|line| uncommented(line).trim())).filter(|(_, line)| !line.is_empty())
+    let lines = auxtrace_text::lines(text).map(|(at, line)| (at, uncommented(line).trim_end()));
+    lines.filter(|(_, line)| !line.is_empty())
 }
 
 /// A `#` in the middle of a word is part of a name.
