@@ -9,17 +9,18 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Seek, Write};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use auxtrace_storage::Limit;
 use bytes::Bytes;
 
 use crate::contents::{Contents, map_regular_file, open_regular};
 use crate::{BuildId, Cause, Place};
 
-/// How much is kept of a file that has no length, as those in `/proc`.
-const MAX_UNSIZED_BYTES: u64 = 256 << 20;
+/// Those in `/proc` are such files.
+const UNSIZED: Limit = Limit::bytes(256 << 20, "a file that states no length");
 
 /// What a file was needed as.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -268,9 +269,7 @@ fn whole(path: &Path) -> Result<Bytes, String> {
         if file.metadata()?.len() > 0 {
             return map_regular_file(path);
         }
-        let mut bytes = Vec::new();
-        file.take(MAX_UNSIZED_BYTES).read_to_end(&mut bytes)?;
-        Ok(bytes.into())
+        Ok(UNSIZED.read(file)?.into())
     };
     read().map_err(|error: io::Error| format!("it cannot be copied: {error}"))
 }

@@ -42,7 +42,7 @@ pub(super) fn read<T: DeserializeOwned>(mut input: impl Read) -> Result<T, PartE
     }
     match postcard::take_from_bytes(&bytes) {
         Ok((contents, [])) => Ok(contents),
-        _ => Err(PartError::Damaged),
+        _ => Err(PartError::Unsound),
     }
 }
 

@@ -21,9 +21,15 @@ pub enum PartError {
     /// It ends too soon.
     #[error("the partial result is cut short; copy or make it again")]
     Cut,
-    /// Its checksum or its contents are wrong.
+    /// Its length or its checksum is wrong.
     #[error("the partial result is damaged; copy or make it again")]
     Damaged,
+    /// Its checksum is right, but no release writes such contents.
+    #[error(
+        "the partial result is damaged, or over {}; make it again",
+        crate::stacks::shards::compressed::UNPACKED.unpacking(0)
+    )]
+    Unsound,
     /// It is from another command, or other options.
     #[error("made by `{theirs}`, but the parts before it by `{ours}`; make all in the same way")]
     #[non_exhaustive]

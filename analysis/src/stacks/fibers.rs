@@ -2,9 +2,13 @@
 
 use std::collections::VecDeque;
 
+use auxtrace_storage::Limit;
+
 use super::frame::{Ending, Frame, Moment, Stack};
 use super::observer::Observer;
 
+/// Eight times what fits on a stack of 8 MiB. Calls that never return would grow one without end.
+pub(crate) const DEPTH: Limit = Limit::count(1 << 22, "frames");
 /// Past this many parked stacks in a track, the oldest is cut.
 const MAX_PARKED: usize = 256;
 /// The same, for those from before gaps.

@@ -36,6 +36,7 @@ use std::convert::Infallible;
 use auxtrace_decode::flow::Context;
 use auxtrace_decode::{Decoder, Sideband};
 
+pub(crate) use self::fibers::DEPTH;
 pub(crate) use self::frame::{Ending, Frame, Link, Moment};
 use self::functions::{Finder, Place};
 pub(crate) use self::functions::{Function, FunctionId, Functions, file_name};

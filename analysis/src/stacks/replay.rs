@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use auxtrace_decode::flow::Chunk;
 
-use super::fibers::{Fibers, Observed};
+use super::fibers::{DEPTH, Fibers, Observed};
 use super::frame::{self, Ending, Frame, Link, Moment, Move, Stack, Transfer};
 use super::functions::{Finder, FunctionId, Functions};
 use super::history::History;
@@ -112,6 +112,11 @@ impl<'a, O: Observer> Replay<'a, O> {
                         finder: &mut self.finder,
                         track: &burst.track,
                     };
+                    if state.fibers.current.frames.len() as u64 > DEPTH.most() {
+                        let (fibers, observer) = (&mut state.fibers, &mut self.observer);
+                        Observed { fibers, observer }.cut_all(state.now);
+                        self.problems.note_cut_stack();
+                    }
                     state.arrive(&mut self.observer, &mut setting, &arrival, is_enabled);
                     has_flow = true;
                 }

@@ -175,7 +175,7 @@ impl Parser<'_> {
 
     fn nested(&mut self, parse: fn(&mut Self) -> Parsed) -> Parsed {
         if self.depth == MAX_DEPTH {
-            return Err("is nested too deeply".into());
+            return Err(format!("is nested too deeply, past the limit of {MAX_DEPTH}"));
         }
         self.depth += 1;
         let parsed = parse(self);

@@ -5,6 +5,8 @@ use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use auxtrace_storage::Limit;
+
 use super::{KernelError, KernelProblem};
 use crate::Files;
 use crate::elf::{Layout, Segment};
@@ -12,14 +14,14 @@ use crate::elf::{Layout, Segment};
 /// Room for the headers of over a thousand segments.
 const HEADER_BYTES: u64 = 64 << 10;
 /// More than a kernel and its modules hold. The live file claims to hold terabytes.
-const MAX_BYTES: u64 = 2 << 30;
+const CODE: Limit = Limit::bytes(2 << 30, "the kernel's code");
 
 /// It is read in pieces, because the live file cannot be mapped.
 pub(super) struct Kcore {
     path: PathBuf,
     file: File,
     segments: Vec<Segment>,
-    allowance: u64,
+    bytes_read: u64,
     /// The ELF header's `e_machine`.
     pub machine: u16,
 }
@@ -27,13 +29,8 @@ pub(super) struct Kcore {
 impl Kcore {
     pub fn open(files: &Files, path: &Path) -> Result<Self, KernelError> {
         let file = files.open(path).map_err(|error| KernelProblem::Io(error).at(path))?;
-        let mut kcore = Self {
-            path: path.to_owned(),
-            file,
-            segments: Vec::new(),
-            allowance: MAX_BYTES,
-            machine: 0,
-        };
+        let mut kcore =
+            Self { path: path.to_owned(), file, segments: Vec::new(), bytes_read: 0, machine: 0 };
         let header = kcore.read(0, HEADER_BYTES)?;
         kcore.machine = header.as_chunks().0.get(9).copied().map_or(0, u16::from_le_bytes);
         let layout = Layout::parse(&header);
@@ -61,8 +58,8 @@ impl Kcore {
 
     fn read(&mut self, offset: u64, len: u64) -> Result<Vec<u8>, KernelError> {
         let failed = |error| KernelProblem::Io(error).at(&self.path);
-        self.allowance = (self.allowance.checked_sub(len))
-            .ok_or_else(|| failed(std::io::ErrorKind::FileTooLarge.into()))?;
+        self.bytes_read = self.bytes_read.saturating_add(len);
+        CODE.check(self.bytes_read).map_err(failed)?;
         let mut bytes = Vec::new();
         self.file.seek(SeekFrom::Start(offset)).map_err(failed)?;
         (&self.file).take(len).read_to_end(&mut bytes).map_err(failed)?;

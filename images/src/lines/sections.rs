@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
+use auxtrace_storage::Limit;
 use gimli::{EndianArcSlice, RunTimeEndian, SectionId};
 use object::{CompressedData, CompressionFormat, File, Object, ObjectSection};
 
@@ -10,6 +11,8 @@ use super::LinesProblem;
 
 pub(super) type Reader = EndianArcSlice<RunTimeEndian>;
 pub(super) type Dwarf = gimli::Dwarf<Reader>;
+
+const UNPACKED: Limit = Limit::bytes(256 << 20, "a compressed section");
 
 /// These describe variables, types and macros, and are often the largest.
 const UNUSED: [SectionId; 5] = [
@@ -48,6 +51,7 @@ fn decompress(section: CompressedData<'_>) -> io::Result<Arc<[u8]>> {
         CompressionFormat::Zstandard => Box::new(zstd::Decoder::with_buffer(section.data)?),
         _ => return Err(io::Error::other("unknown compression")),
     };
+    UNPACKED.unpacking(section.data.len()).check(section.uncompressed_size)?;
     // The stated size may be wrong, so it is a limit and reserves nothing.
     let mut bytes = Vec::new();
     stream.take(section.uncompressed_size.saturating_add(1)).read_to_end(&mut bytes)?;

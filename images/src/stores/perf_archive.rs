@@ -7,6 +7,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use auxtrace_storage::Limit;
 use bytes::Bytes;
 use bzip2::read::MultiBzDecoder;
 
@@ -15,7 +16,7 @@ use crate::contents::{Contents, open_regular};
 use crate::elf::Layout;
 use crate::{BuildId, Cause, Place};
 
-const MAX_UNPACKED_BYTES: u64 = 4 << 30;
+const UNPACKED: Limit = Limit::bytes(4 << 30, "what `perf archive` packed");
 
 pub(super) struct PerfArchive {
     pub(super) path: PathBuf,
@@ -70,14 +71,15 @@ impl fmt::Debug for PerfArchive {
 /// Files are known by the IDs inside them, whatever they are called.
 fn read(path: &Path) -> io::Result<Vec<Member>> {
     let mut archive =
-        tar::Archive::new(MultiBzDecoder::new(open_regular(path)?).take(MAX_UNPACKED_BYTES));
+        tar::Archive::new(MultiBzDecoder::new(open_regular(path)?).take(UNPACKED.most() + 1));
     let mut members = Vec::new();
     for entry in archive.entries()? {
         let mut entry = entry?;
+        UNPACKED.check(entry.raw_file_position().saturating_add(entry.size()))?;
         if entry.header().entry_type().is_file() {
             let mut bytes = Vec::new();
             if entry.read_to_end(&mut bytes)? as u64 != entry.size() {
-                return Err(io::Error::other("it is cut short, or unpacks to more than 4 GiB"));
+                return Err(io::Error::other("it is cut short"));
             }
             if let Some(id) = Layout::parse(&bytes).and_then(|layout| layout.build_id) {
                 let (name, bytes) = (entry.path()?.into_owned(), bytes.into());
@@ -86,6 +88,8 @@ fn read(path: &Path) -> io::Result<Vec<Member>> {
         }
     }
     // A block's checksum is only tested at its end, so nothing counts until all is read.
-    io::copy(&mut archive.into_inner(), &mut io::sink())?;
+    let mut rest = archive.into_inner();
+    io::copy(&mut rest, &mut io::sink())?;
+    UNPACKED.check(UNPACKED.most() + 1 - rest.limit())?;
     Ok(members)
 }

@@ -1,6 +1,21 @@
 //! Names as `perf script` prints them: no parameters, return types or hashes.
 
+use std::fmt;
+
 use cpp_demangle::DemangleOptions;
+
+/// Substitutions may refer to each other, so 300 bytes can spell gigabytes. As for Rust's names.
+const LONGEST_NAME: usize = 1_000_000;
+
+/// A text that refuses to outgrow [`LONGEST_NAME`].
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, more: &str) -> fmt::Result {
+        self.0.push_str(more);
+        if self.0.len() <= LONGEST_NAME { Ok(()) } else { Err(fmt::Error) }
+    }
+}
 
 pub(crate) fn demangle(raw: &[u8]) -> String {
     let name = String::from_utf8_lossy(raw);
@@ -24,8 +39,9 @@ fn cpp(name: &str) -> Option<String> {
     // A signature too intricate to parse is left over as the tail, and the name is still good.
     let mangled = format!("_Z{encoding}");
     let (symbol, _) = cpp_demangle::Symbol::with_tail(mangled.as_bytes()).ok()?;
-    let text = symbol.demangle_with_options(&options).ok()?;
-    let without_ref_qualifier = text.trim_end_matches(" &&").trim_end_matches(" &");
+    let mut text = Bounded(String::new());
+    symbol.structured_demangle(&mut text, &options).ok()?;
+    let without_ref_qualifier = text.0.trim_end_matches(" &&").trim_end_matches(" &");
     Some(abbreviate_std(suffix_integers(format!("{role}{without_ref_qualifier}"))))
 }
 
@@ -92,6 +108,17 @@ mod tests {
     use super::demangle;
 
     /// The right-hand sides are what `c++filt --no-params --no-verbose` prints.
+    #[test]
+    fn a_name_that_would_spell_gigabytes_stays_mangled() {
+        // Each argument of `f` is a `p` of twelve of the one before.
+        let name = |levels| {
+            let level = |nth| format!("S0_I{}E", format!("S{nth}_").repeat(12));
+            format!("_Z1fI1pIiE{}Evv", (1..=levels).map(level).collect::<String>())
+        };
+        assert!(demangle(name(1).as_bytes()).starts_with("f<p<int>, p<p<int>, p<int>, "));
+        assert_eq!(demangle(name(9).as_bytes()), name(9));
+    }
+
     #[test]
     fn cpp_names_are_spelt_as_gnu_spells_them() {
         for (mangled, expected) in [

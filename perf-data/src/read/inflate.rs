@@ -5,7 +5,7 @@
 use std::io::Write;
 use std::ops::Range;
 
-use auxtrace_storage::touch;
+use auxtrace_storage::{Limit, touch};
 use bytes::Bytes;
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
@@ -14,8 +14,7 @@ use crate::input::Spool;
 use crate::wire::Cursor;
 use crate::{Error, RecordType, Warning};
 
-/// The most that one record may expand to. Real ones hold at most a ring's worth.
-const MAX_EXPANSION: usize = 1 << 30;
+const EXPANDED: Limit = Limit::bytes(256 << 20, "compressed records");
 
 /// What a series of compressed pieces expanded to.
 #[derive(Clone, Debug, Default)]
@@ -56,6 +55,8 @@ pub struct Inflater {
     buffer: Vec<u8>,
     spool: Spool,
     len: usize,
+    /// The size of the records that were pushed.
+    packed: usize,
     pieces: Vec<(u64, Range<usize>)>,
 }
 
@@ -66,6 +67,7 @@ impl Inflater {
             buffer: vec![0; 1 << 17],
             spool: Spool::new(),
             len: 0,
+            packed: 0,
             pieces: Vec::new(),
         })
     }
@@ -84,6 +86,7 @@ impl Inflater {
             _ => Some(body.0),
         };
         let start = self.len;
+        self.packed += frame.len();
         let fault = match data {
             Some(data) => self.expand(data)?,
             None => Some("it is larger than its record".to_owned()),
@@ -93,10 +96,10 @@ impl Inflater {
     }
 
     fn expand(&mut self, data: &[u8]) -> Result<Option<String>, Error> {
-        let start = self.len;
+        let limit = EXPANDED.unpacking(self.packed);
         touch(data);
         let mut input = InBuffer::around(data);
-        while self.len - start <= MAX_EXPANSION {
+        while self.len as u64 <= limit.most() {
             let mut output = OutBuffer::around(&mut self.buffer[..]);
             if let Err(error) = self.decoder.run(&mut input, &mut output) {
                 return Ok(Some(error.to_string()));
@@ -107,7 +110,7 @@ impl Inflater {
                 return Ok(None);
             }
         }
-        Ok(Some("it expands to more than a gigabyte".to_owned()))
+        Ok(Some(format!("it expands past {limit}")))
     }
 
     pub fn finish(self) -> Result<Inflated, Error> {

@@ -4,7 +4,7 @@
 //! with its workers' sums, and the replay runs once all shards of the recording have met.
 
 mod catalog;
-mod compressed;
+pub(crate) mod compressed;
 mod excerpt;
 mod logs;
 mod packing;

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::compressed::LEVEL;
+use super::compressed::{LEVEL, unpack};
 use crate::stacks::frame::{Move, Transfer};
 use crate::stacks::functions::Place;
 use crate::stacks::log::{Burst, Moves, Segment, Then};
@@ -40,7 +40,7 @@ impl Packed {
     pub fn read(&self, mut read: impl FnMut(&mut Unpacker<'_>) -> Option<()>) -> Option<()> {
         let mut last = Moment::default();
         for block in &self.blocks {
-            let [shapes, times] = block.each_ref().map(|bytes| zstd::decode_all(&bytes[..]).ok());
+            let [shapes, times] = block.each_ref().map(|bytes| unpack(bytes));
             let mut from = Unpacker { tables: self, shapes: &shapes?, times: &times?, last };
             while !from.shapes.is_empty() {
                 read(&mut from)?;

@@ -5,11 +5,13 @@ use std::io::{self, Read, Write};
 use std::ops::Range;
 
 use auxtrace_perf_data::{Bytes, spool};
-use auxtrace_storage::{pieces, touch};
+use auxtrace_storage::{Limit, pieces, touch};
 use tar::Header;
 
 const MAGIC: [u8; 4] = *b"\x28\xb5\x2f\xfd";
 const BLOCK: usize = 512;
+/// The copy of an APK, of which only the directory is kept, is gigabytes of zeros.
+const UNPACKED: Limit = Limit::bytes(8 << 30, "an archive's contents");
 
 type Frame<'a> = zstd::Decoder<'static, &'a [u8]>;
 
@@ -85,6 +87,8 @@ pub(super) fn unpack(
     archive: &[u8],
     wanted: BTreeMap<&str, u64>,
 ) -> io::Result<BTreeMap<String, Bytes>> {
+    let size = wanted.values().copied().fold(0, u64::saturating_add);
+    UNPACKED.unpacking(archive.len()).check(size)?;
     let mut members = Members { rest: archive, wanted, current: None, given: 0, whole: Vec::new() };
     let all = spool(&mut members)?;
     Ok(members.whole.into_iter().map(|(name, place)| (name, all.slice(place))).collect())

@@ -7,6 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use auxtrace_images::{Need, RecordedName};
+use auxtrace_storage::Limit;
 use serde::{Deserialize, Serialize};
 
 use super::container::Member;
@@ -15,7 +16,7 @@ use crate::input::OpenProblem;
 
 pub(super) const NAME: &str = "auxtrace-archive.json";
 pub(in crate::input) const VERSION: u64 = 1;
-const MAX_BYTES: u64 = 64 << 20;
+const SIZE: Limit = Limit::bytes(64 << 20, "an archive's manifest");
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {
@@ -78,9 +79,7 @@ impl Manifest {
         let damaged = |why: &dyn std::fmt::Display| {
             OpenProblem::DamagedArchive(format!("{NAME} cannot be read: {why}"))
         };
-        if member.size > MAX_BYTES {
-            return Err(damaged(&"it is too large"));
-        }
+        SIZE.check(member.size).map_err(OpenProblem::Unpacking)?;
         let mut text = Vec::new();
         { member }.read_to_end(&mut text).map_err(|error| damaged(&error))?;
         match serde_json::from_slice(&text).map_err(|error| damaged(&error))? {

@@ -15,6 +15,7 @@ use auxtrace_perf_data::{
     AttrFlags, AuxFlags, AuxtraceInfo, AuxtraceKind, Bytes, CoreSightInfo, FeatureId, Misc,
     PerfData, RawRecord, Record, RecordType, Shed, TimeConv, Warning,
 };
+use auxtrace_storage::Limit;
 use rustc_hash::FxHashSet;
 
 use self::changes::Changes;
@@ -29,6 +30,10 @@ use super::{Input, WarningKind, files};
 use crate::cs::ThreadIds;
 use crate::stream::Stream;
 use crate::trace::{Facts, InputKind, Losses, Recording};
+
+const RINGS: Limit = Limit::count(1 << 18, "traced CPUs or threads");
+/// Keeps the nodes of the address spaces, of which a mapping makes up to 200, within 32 bits.
+const MAPPINGS: Limit = Limit::count(1 << 24, "mappings");
 
 /// Reads the files of one recording.
 pub(super) fn read(recordings: Vec<Recording>, images: &mut Images) -> Result<Input, OpenError> {
@@ -164,6 +169,9 @@ impl<'a> Scan<'a> {
     }
 
     fn finish(self, input: &mut Input, images: &mut Images) -> Result<(), OpenProblem> {
+        let count = |kind| input.facts.record_counts.get(&kind).copied().unwrap_or(0);
+        let mappings = count(RecordType::MMAP) + count(RecordType::MMAP2);
+        MAPPINGS.check(mappings).and(RINGS.check(self.rings.count())).map_err(OpenProblem::Io)?;
         if let Some(first) = self.first_unreadable {
             input.warn(WarningKind::BadRecords { count: self.unreadable, first });
         }
@@ -230,7 +238,10 @@ fn losses(record: &Record<'_>, misc: Misc) -> Losses {
             losses.cut_stacks = shed.cut_stacks;
             losses.aux_bytes = shed.aux_bytes;
         }
-        Record::LostSamples(count) => losses.samples = *count,
+        // With the flag, they are samples that the user's BPF filter rejected.
+        Record::LostSamples(count) if !misc.contains(Misc::LOST_SAMPLES_BPF) => {
+            losses.samples = *count;
+        }
         Record::Mmap(_) => losses.map_timeouts = misc.contains(Misc::PROC_MAP_PARSE_TIMEOUT).into(),
         Record::Aux(aux) if !aux.flags.contains(AuxFlags::SHED) => {
             losses.aux_truncations = aux.flags.contains(AuxFlags::TRUNCATED).into();
@@ -239,4 +250,23 @@ fn losses(record: &Record<'_>, misc: Misc) -> Losses {
         _ => {}
     }
     losses
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A file with so many would take a gigabyte.
+    #[test]
+    fn mappings_past_the_limit_are_refused() {
+        let data = PerfData::from_records(Bytes::new(), &[]).unwrap();
+        let finish = |count| {
+            let mut input = Input::new(Path::new(""), InputKind::PerfData);
+            input.facts.count(RecordType::MMAP, 1);
+            input.facts.count(RecordType::MMAP2, count - 1);
+            Scan::new(&data).finish(&mut input, &mut Images::default()).map_err(|it| it.to_string())
+        };
+        assert_eq!(finish(1 << 24), Ok(()));
+        assert_eq!(finish((1 << 24) + 1).unwrap_err(), "it is over the limit of 16777216 mappings");
+    }
 }

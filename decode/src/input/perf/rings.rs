@@ -51,6 +51,7 @@ struct Ring {
 #[derive(Clone, Default)]
 pub(in crate::input) struct Rings {
     by_index: BTreeMap<u32, Ring>,
+    by_source: BTreeSet<(Source, u32)>,
     /// How many files have been begun.
     files: usize,
     is_pt: bool,
@@ -64,6 +65,10 @@ pub(in crate::input) struct Rings {
 impl Rings {
     pub fn begin_file(&mut self) {
         self.files += 1;
+    }
+
+    pub fn count(&self) -> u64 {
+        self.by_index.len() as u64
     }
 
     pub fn is_empty(&self) -> bool {
@@ -84,8 +89,11 @@ impl Rings {
         match record {
             Record::Auxtrace(piece) => {
                 let source = Source::new(piece.cpu.into(), piece.tid.into());
-                let ring = Ring { source, tid: piece.tid, files: Vec::new() };
-                let files = &mut self.by_index.entry(piece.idx).or_insert(ring).files;
+                let ring = || {
+                    self.by_source.insert((source, piece.idx));
+                    Ring { source, tid: piece.tid, files: Vec::new() }
+                };
+                let files = &mut self.by_index.entry(piece.idx).or_insert_with(ring).files;
                 files.resize_with(self.files, Vec::new);
                 files[self.files - 1].push(Segment {
                     bytes: data.share(piece.data),
@@ -187,13 +195,12 @@ impl Rings {
         if let Some(entry) = self.opened_at(id) {
             return entry.idx.try_into().ok().filter(|index| self.by_index.contains_key(index));
         }
-        let fits = |ring: &Ring| match ring.source {
-            Source::Cpu(cpu) => id.cpu.is_none_or(|own| own == cpu),
-            Source::Thread(tid) => id.tid.is_none_or(|own| own == tid),
-            Source::Unknown => true,
-        };
-        let mut candidates = self.by_index.iter().filter(|(_, ring)| fits(ring));
-        candidates.next().filter(|_| candidates.next().is_none()).map(|(&index, _)| index)
+        let cpus = [id.cpu.unwrap_or(0), id.cpu.unwrap_or(u32::MAX)].map(Source::Cpu);
+        let threads = [id.tid.unwrap_or(0), id.tid.unwrap_or(i32::MAX)].map(Source::Thread);
+        let between =
+            |[first, last]: [Source; 2]| self.by_source.range((first, 0)..=(last, u32::MAX));
+        let mut candidates = [cpus, threads, [Source::Unknown; 2]].into_iter().flat_map(between);
+        candidates.next().filter(|_| candidates.next().is_none()).map(|&(_, index)| index)
     }
 
     fn opened_at(&self, id: SampleId) -> Option<&IdIndexEntry> {
