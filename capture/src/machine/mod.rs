@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 pub(crate) mod fake;
+mod tracefs;
 
 use std::fs;
 use std::io::{self, Read};
@@ -25,6 +26,10 @@ pub(crate) fn page_size() -> u64 {
 pub(crate) struct Folder(PathBuf);
 
 impl Folder {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
     pub fn join(&self, path: impl AsRef<Path>) -> Self {
         Self(self.0.join(path))
     }

@@ -9,7 +9,6 @@ use crate::doctor::{Fault, faults};
 use crate::machine::{Folder, Machine, page_size};
 use crate::options::Options;
 
-const USUAL_MOUNTS: [&str; 2] = ["sys/kernel/tracing", "sys/kernel/debug/tracing"];
 const SUGGESTIONS: usize = 12;
 
 /// The events that were asked for, with a [`Spec`] for each tracepoint that a pattern matches.
@@ -28,7 +27,7 @@ pub(super) fn expand(options: &Options, machine: &Machine) -> Result<Expanded, F
     let Some(first) = written.iter().find(|spec| spec.is_tracepoint()) else {
         return Ok(Expanded { specs: written, options, tracing_data: None });
     };
-    let tracefs = find_tracefs(machine, &first.name)?;
+    let tracefs = machine.tracefs(&first.name)?;
     let (mut specs, mut formats) = (Vec::new(), Vec::new());
     for spec in &written {
         let Some((systems, events)) = spec.name.split_once(':').filter(|_| spec.is_tracepoint())
@@ -78,35 +77,6 @@ fn take_filters(options: &mut Options, specs: &mut [Spec]) -> Result<(), Fault> 
         }
     }
     Ok(())
-}
-
-fn find_tracefs(machine: &Machine, name: &str) -> Result<Folder, Fault> {
-    let mounts = machine.root.text("proc/mounts").unwrap_or_default();
-    let mounted = mounts.lines().filter_map(|line| {
-        let mut words = line.split(' ').skip(1);
-        words.next()?.strip_prefix('/').filter(|_| words.next() == Some("tracefs"))
-    });
-    let mut forbidden = None;
-    for place in mounted.chain(USUAL_MOUNTS) {
-        let folder = machine.root.join(place);
-        match folder.bytes("events/header_page") {
-            Ok(_) => return Ok(folder),
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                forbidden = forbidden.or(Some(place));
-            }
-            Err(_) => {}
-        }
-    }
-    Err(match forbidden {
-        Some(place) => Fault::new(
-            format!("{name} needs tracefs, and there is no permission to read /{place}"),
-            format!("run as root, or `mount -o remount,mode=750,gid=GROUP /{place}`"),
-        ),
-        None => Fault::new(
-            format!("{name} needs tracefs, which is not mounted"),
-            "as root, `mount -t tracefs nodev /sys/kernel/tracing`",
-        ),
-    })
 }
 
 fn matching(tracefs: &Folder, systems: &str, events: &str) -> Result<Vec<(String, String)>, Fault> {

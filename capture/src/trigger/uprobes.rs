@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::probes::{Role, Site};
 use crate::doctor::Fault;
+use crate::machine::Machine;
 
-const MOUNTS: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
 const GROUP: &str = "auxtrace_";
 
 /// A definition. It does nothing without an open event, and can only be removed without one.
@@ -25,8 +25,10 @@ pub struct Uprobe {
 
 impl Uprobe {
     pub fn define_all(sites: &[Site]) -> Result<Vec<Self>, Fault> {
-        let root = tracefs()?;
-        remove_orphans(&root.join("uprobe_events"));
+        let tracefs = Machine::host().tracefs("a uprobe")?;
+        let (root, list) = (tracefs.path(), tracefs.path().join("uprobe_events"));
+        check_writable(&list)?;
+        remove_orphans(&list);
         let define = |site| Self::define(root, site).map_err(|error| explain(site, &error));
         sites.iter().map(define).collect()
     }
@@ -53,24 +55,15 @@ impl Drop for Uprobe {
     }
 }
 
-fn tracefs() -> Result<&'static Path, Fault> {
-    for root in MOUNTS.map(Path::new) {
-        match OpenOptions::new().append(true).open(root.join("uprobe_events")) {
-            Ok(_) => return Ok(root),
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                let problem =
-                    format!("no permission to set uprobes in {}: {error}", root.display());
-                return Err(Fault::new(problem, "run as root"));
-            }
-            Err(_) if root.join("events").exists() => {
-                let fix = "use a kernel with CONFIG_UPROBE_EVENTS";
-                return Err(Fault::new("this kernel has no uprobes", fix));
-            }
-            Err(_) => {}
+fn check_writable(list: &Path) -> Result<(), Fault> {
+    append(list, "").map_err(|error| {
+        if error.kind() == io::ErrorKind::NotFound {
+            Fault::new("this kernel has no uprobes", "use a kernel with CONFIG_UPROBE_EVENTS")
+        } else {
+            let problem = format!("no permission to set uprobes in {}: {error}", list.display());
+            Fault::new(problem, "run as root")
         }
-    }
-    let fix = "run `sudo mount -t tracefs tracefs /sys/kernel/tracing`";
-    Err(Fault::new("uprobes need tracefs, which is not mounted", fix))
+    })
 }
 
 fn explain(site: &Site, error: &io::Error) -> Fault {
