@@ -5,10 +5,7 @@
 //! restarts each running copy of the event within one interrupt, so no user code is missed. A copy
 //! that is not running stopped when its thread left the CPU.
 
-use auxtrace_perf_data::AttrFlags;
-
 use super::KernelSource;
-use crate::plan::AuxMode;
 use crate::sys::timestamp_counter;
 
 /// The kernel dates a record a moment before it shows in its ring. In nanoseconds.
@@ -17,17 +14,9 @@ const MARGIN: u64 = 1_000_000;
 impl KernelSource {
     /// Returns a time before which the rings now hold everything.
     pub(super) fn move_heads(&self) -> Option<u64> {
-        self.plan.aux.as_ref().filter(|aux| aux.mode == AuxMode::Full)?;
-        let trace = &self.plan.events[0];
-        let is_on_clock =
-            self.clock.cap_user_time_zero && !trace.attr.flags.contains(AttrFlags::USE_CLOCKID);
-        // Only x86 has one. A sink that Arm's CPUs share gives nothing up while any of them traces.
-        let now = self.clock.tsc_to_ns(timestamp_counter().filter(|_| is_on_clock)?);
-        let filter = trace.filter.as_ref().map_or("", |filter| filter.as_str());
-        // The kernel would look the file up again, and its path may lead to another by now.
-        if filter.contains('@') {
-            return None;
-        }
+        let filter = self.plan.restarting_filter().filter(|_| self.clock.cap_user_time_zero)?;
+        let now = self.clock.tsc_to_ns(timestamp_counter()?);
+        // A processor without address filters refuses even an empty one, and nothing is restarted.
         let events = self.stations.iter().flat_map(|station| &station.events);
         events.filter(|it| it.is_trace).try_for_each(|it| it.fd.set_filter(filter)).ok()?;
         Some(now.saturating_sub(MARGIN))

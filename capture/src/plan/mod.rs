@@ -170,6 +170,21 @@ impl AuxPlan {
 }
 
 impl Plan {
+    /// The address filter to set again so that AUX heads move, where that changes nothing else.
+    pub fn restarting_filter(&self) -> Option<&str> {
+        let (aux, trace) = (self.aux.as_ref()?, &self.events[0]);
+        let filter = trace.filter.as_deref().unwrap_or("");
+        let is_harmless = aux.mode == AuxMode::Full
+            // A sink that Arm's CPUs share gives nothing up while any of them traces.
+            && matches!(aux.info, trace::Info::IntelPt { .. })
+            && !trace.attr.flags.contains(AttrFlags::USE_CLOCKID)
+            // The kernel would look the file up again, and its path may lead to another by now.
+            && !filter.contains('@')
+            // A restart would resume tracing that this filter has stopped.
+            && !filter.contains("stop");
+        is_harmless.then_some(filter)
+    }
+
     /// Checks `options` against this machine.
     pub fn new(options: &Options) -> Result<Self, Fault> {
         build::plan(options, &Machine::host())

@@ -106,3 +106,21 @@ fn a_kernel_symbol_reaches_to_the_next() {
     let fake = fake.with("proc/kallsyms", "0000000000000000 T schedule");
     assert_refuses(&fake, &[(words, "hides", "kptr_restrict=0")]);
 }
+
+#[test]
+fn tracing_is_restarted_only_where_that_changes_nothing() {
+    let program = std::env::current_exe().unwrap();
+    let in_file = format!("--filter filter 0x10/4 @ {}", program.display());
+    let in_kernel = "-e intel_pt//k; --filter filter 0xffffffff81000000/16";
+    for (words, expected) in [
+        ("", Some("")),
+        (in_kernel, Some("filter 0xffffffff81000000/0x10")),
+        (&format!("{in_kernel}, tracestop 0xffffffff82000000/16"), None),
+        (&in_file, None),
+        ("-S", None),
+        ("-e cpu-clock:u", None),
+    ] {
+        assert_eq!(plan(&Fake::skylake(), words).restarting_filter(), expected, "{words}");
+    }
+    assert_eq!(plan(&Fake::juno(&[0]), "").restarting_filter(), None);
+}
