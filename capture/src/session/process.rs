@@ -10,8 +10,25 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::sys::signal::{self, SigHandler, SigSet, Signal};
+
+/// The signals whose action the recorder changes, each with whether its process began by ignoring it.
+static INHERITED: [(Signal, AtomicBool); 2] =
+    [(Signal::SIGPIPE, AtomicBool::new(false)), (Signal::SIGCHLD, AtomicBool::new(false))];
+
+/// By `main`, Rust's runtime has set SIGPIPE to be ignored, and has kept no note of what it was.
+#[used]
+// SAFETY: the section holds pointers to C functions, and this one needs nothing of Rust's runtime.
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = note_inherited;
+
+extern "C" fn note_inherited() {
+    for (signal, was_ignored) in &INHERITED {
+        was_ignored.store(is_ignored(*signal), Ordering::Relaxed);
+    }
+}
 
 pub fn is_ignored(signal: Signal) -> bool {
     let mut action = MaybeUninit::<libc::sigaction>::zeroed();
@@ -45,6 +62,10 @@ pub fn hold_before_exec(command: &mut Command, gate: UnixStream, other_end: RawF
     let hold = move || {
         // SAFETY: this is the new process's copy of the descriptor, which nothing there uses.
         unsafe { libc::close(other_end) };
+        for (signal, _) in INHERITED.iter().filter(|it| it.1.load(Ordering::Relaxed)) {
+            // SAFETY: ignoring runs no code of ours.
+            unsafe { signal::signal(*signal, SigHandler::SigIgn) }?;
+        }
         mask.thread_set_mask()?;
         let announced = (&gate).write_all(&std::process::id().to_ne_bytes());
         if announced.and_then(|()| (&gate).read_exact(&mut [0])).is_err() {
