@@ -1,6 +1,9 @@
 //! `auxtrace doctor`.
 
+mod self_test;
+
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use auxtrace_capture::{ByteSize, Diagnosis, Fault, Tracer};
 use serde_json::{Map, Value, json};
@@ -12,9 +15,33 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+
+    /// Record and decode a program whose flow is known, and print a verdict for a bug report;
+    /// the exit status is 1 unless it passes
+    #[arg(long)]
+    self_test: bool,
+
+    /// Run the self-test under QEMU instead of on the trace hardware
+    #[arg(long, requires = "self_test")]
+    emulate: bool,
+
+    /// Check this recording, which a failed self-test kept, instead of making one
+    #[arg(short, long, value_name = "FILE", requires = "self_test", conflicts_with = "emulate")]
+    input: Option<PathBuf>,
+
+    /// Be the program that the self-test records
+    #[arg(long, value_name = "SEED", hide = true, exclusive = true)]
+    workload: Option<u64>,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    if let Some(seed) = args.workload {
+        self_test::workload::run(seed);
+        return Ok(Outcome::Done);
+    }
+    if args.self_test {
+        return self_test::run(args);
+    }
     let diagnosis = Diagnosis::of_this_machine();
     let out = &mut io::stdout().lock();
     if args.json {
@@ -26,8 +53,12 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     Ok(Outcome::Done)
 }
 
+fn write_row(out: &mut impl Write, label: &str, value: &str) -> io::Result<()> {
+    writeln!(out, "{label:<21}{value}")
+}
+
 fn write_facts(out: &mut impl Write, diagnosis: &Diagnosis) -> io::Result<()> {
-    let mut row = |label: &str, value: &str| writeln!(out, "{label:<21}{value}");
+    let mut row = |label: &str, value: &str| write_row(out, label, value);
     let yes_or_no = |is_so| if is_so { "yes" } else { "no" };
     row("PMUs", &diagnosis.pmus.join(", "))?;
     row("Trace hardware", diagnosis.tracer.as_ref().map_or("none", |tracer| &tracer.name))?;
@@ -70,6 +101,7 @@ fn to_json(diagnosis: &Diagnosis) -> Value {
         faults.iter().map(|fault| json!({ "problem": fault.problem, "fix": fault.fix })).collect()
     };
     json!({
+        "version": 1,
         "can_trace": diagnosis.can_trace(),
         "can_trace_guests": diagnosis.can_trace_guests,
         "pmus": diagnosis.pmus,
