@@ -55,6 +55,7 @@ fn losses_outside_the_trace_are_counted_and_explained() {
         recording.add(130, 1, &Record::Lost(Lost { id: 1, count }));
     }
     recording.add(130, 1, &Record::LostSamples(5)).add(130, 1, &partial);
+    recording.add_with(Misc::LOST_SAMPLES_BPF, 130, 1, &Record::LostSamples(900));
     recording.add_with(Misc::PROC_MAP_PARSE_TIMEOUT, 0, 2, &Record::Mmap(mapping(2, "/bin/long")));
     let scratch = recording.save();
     let run = scratch.run("stats --json");
