@@ -1,16 +1,17 @@
 //! Output files, which appear whole or not at all.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::BufWriter;
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
-use auxtrace_storage::Draft;
+use anyhow::{Context, bail, ensure};
+use auxtrace_storage::{Draft, Place};
 
 use crate::{progress, signals};
 
-/// What a file holds, which decides who may read a new one. A replaced file keeps its mode.
+/// What a file holds, which decides who may read a new one. A replaced file keeps its mode,
+/// unless it was another user's.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Content {
     /// Follows the umask.
@@ -29,16 +30,18 @@ pub fn write<T>(
 ) -> anyhow::Result<T> {
     let durable = content == Content::OnlyCopy;
     let attempt = || {
-        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let existing = fs::metadata(&target).ok();
-        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+        let place = Place::find(path)?;
+        if let Some(device) = place.existing.as_ref().filter(|existing| !existing.is_file()) {
             // It may lead to the terminal.
             progress::stop();
-            return produce(BufWriter::new(&File::options().write(true).open(&target)?));
+            let file = File::options().write(true).open(&place.path)?;
+            ensure!(identity(&file.metadata()?) == identity(device), "it was replaced meanwhile");
+            return produce(BufWriter::new(&file));
         }
-        let folder = target.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+        // Another user must not choose who may read this one's output.
+        let existing = place.existing.as_ref().filter(|_| durable || !place.is_foreign());
         let mode = if content == Content::Export && existing.is_none() { 0o666 } else { 0o600 };
-        let draft = Draft::new(folder, mode)?;
+        let draft = Draft::new(place.folder(), mode)?;
         let file = draft.file();
         let result = produce(BufWriter::new(file))?;
         if let Some(existing) = existing {
@@ -46,13 +49,13 @@ pub fn write<T>(
                 // The only copy stays its owner's. This fails for all but root, who alone needs it.
                 let _ = fchown(file, Some(existing.uid()), Some(existing.gid()));
             }
-            file.set_permissions(existing.permissions())?;
+            file.set_permissions(Permissions::from_mode(existing.mode() & 0o777))?;
         }
         if durable {
             file.sync_all()?;
         }
         signals::stop_if_caught();
-        draft.keep_as(&target)?;
+        draft.keep_as(&place.path)?;
         Ok(result)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
@@ -60,7 +63,7 @@ pub fn write<T>(
 
 /// Refuses an output that would replace an input.
 pub fn check_apart(output: &Path, inputs: &[PathBuf]) -> anyhow::Result<()> {
-    let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    let identity = |path: &Path| fs::metadata(path).ok().as_ref().map(identity);
     if output == Path::new("-") {
         bail!("this output cannot go to standard output; name a file");
     }
@@ -68,4 +71,8 @@ pub fn check_apart(output: &Path, inputs: &[PathBuf]) -> anyhow::Result<()> {
         bail!("{} is an input, and would be lost; name another output", output.display());
     }
     Ok(())
+}
+
+fn identity(file: &Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
 }

@@ -1,8 +1,8 @@
 //! Files that get their name once they are whole.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -20,11 +20,12 @@ impl Draft {
     /// An empty file in `folder`, with `mode` less the umask.
     pub fn new(folder: &Path, mode: u32) -> io::Result<Self> {
         let mut drafts = drafts();
-        let (file, path) = tempfile::Builder::new()
-            .prefix(".auxtrace-")
-            .permissions(Permissions::from_mode(mode))
-            .tempfile_in(folder)?
-            .keep()?;
+        // Opened here, its errors do not carry a name that the user never gave.
+        let create = |path: &Path| {
+            File::options().read(true).write(true).create_new(true).mode(mode).open(path)
+        };
+        let (file, path) =
+            tempfile::Builder::new().prefix(".auxtrace-").make_in(folder, create)?.keep()?;
         drafts.push(path.clone());
         Ok(Self { file, path })
     }

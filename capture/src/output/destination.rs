@@ -1,11 +1,13 @@
 //! Where a recording goes. The recorder is often root, so it writes only to files that it made
-//! itself, to pipes and to character devices, and never through someone else's symbolic link.
+//! itself, to pipes and to character devices, and never to someone else's symbolic link or FIFO.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use auxtrace_storage::Place;
 
 use super::kcore;
 
@@ -29,13 +31,14 @@ impl Destination {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
             _ => return Ok(Self::File),
         };
+        let target = Place::find(path)?.existing;
         if !entry.is_symlink() {
-            return Self::stream(open_stream(path, &entry, libc::O_NOFOLLOW)?, false);
+            let checked = target.ok_or(ErrorKind::NotFound)?;
+            return Self::stream(open_stream(path, &checked, libc::O_NOFOLLOW)?, false);
         }
         // `/dev/stdout` and a shell's `/dev/fd/63` are links.
         let is_trusted = [0, nix::unistd::geteuid().as_raw()].contains(&entry.uid());
-        let target = fs::metadata(path).ok().filter(|_| is_trusted);
-        match target {
+        match target.filter(|_| is_trusted) {
             Some(target) if is_same(&target, &stdout()?.metadata()?) => {
                 Self::stream(stdout()?, true)
             }

@@ -3,6 +3,7 @@
 mod code;
 mod lifecycle;
 mod outputs;
+mod privilege;
 mod samples;
 
 use std::fs;
