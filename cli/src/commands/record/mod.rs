@@ -58,6 +58,11 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
             result => result?,
         },
     };
+    // The shell reports only its own children's signals, and SIGTERM is how we end a program.
+    let was_killed = |status: &ExitStatus| status.signal().is_some_and(|it| it != libc::SIGTERM);
+    if let Some(status) = summary.status.filter(|status| !quiet && was_killed(status)) {
+        note(format_args!("the program was killed by {status}"));
+    }
     summary::warnings(&summary, &options).for_each(warn);
     if let Some(target) = archive {
         packing::pack(&saved, &target, quiet)?;
