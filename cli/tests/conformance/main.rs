@@ -14,6 +14,7 @@ mod corpus_packets;
 mod corpus_stitching;
 mod counts;
 mod demo;
+mod docs;
 mod emulated;
 #[cfg(target_os = "linux")]
 mod emulation;
@@ -21,11 +22,14 @@ mod guests;
 mod inject;
 mod mktrace;
 mod perf;
+mod perf_recordings;
 #[cfg(target_os = "linux")]
 mod record;
 mod report;
 mod rig;
 mod run;
+#[cfg(target_os = "linux")]
+mod self_test;
 mod shards;
 mod snapshots;
 mod stacks;

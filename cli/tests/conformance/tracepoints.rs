@@ -11,10 +11,11 @@ const AUXTRACE: &str = env!("CARGO_BIN_EXE_auxtrace");
 const EVENTS: &str = "sched:sched_sw*,sched:sched_wak?ng,sched:sched_process_exec,irq:softirq_e*,\
     raw_syscalls:*,syscalls:sys_e*_openat,signal:signal_deliver,kmem:kmalloc,timer:hrtimer_start";
 const WORK: &str = "sh -c 'sleep 0.02; ls / >/dev/null'";
-const MOUNT: &str = "mount -t tracefs nodev /sys/kernel/tracing";
+pub const MOUNT: &str =
+    "mountpoint -q /sys/kernel/tracing || mount -t tracefs nodev /sys/kernel/tracing";
 
 /// Runs `script` with mounts of its own.
-fn in_private(folder: &Path, script: &str) -> Command {
+pub fn in_private(folder: &Path, script: &str) -> Command {
     let mut shell = command("unshare", folder, "-m sh -ec");
     shell.arg(script).env("HOME", folder);
     shell
