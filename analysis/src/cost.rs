@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::count::Count;
+
 /// What one instruction cost over all its runs, or the sum of that over many.
 ///
 /// The arithmetic is exact, so no sum depends on how instructions were grouped.
@@ -39,14 +41,14 @@ impl Cost {
 
     #[inline]
     pub fn add(&mut self, other: Self, times: u32) {
-        self.open += other.open * u64::from(times);
-        self.runs += other.runs * u64::from(times);
-        self.weight += other.weight * u128::from(times);
+        self.open.grow(other.open * u64::from(times));
+        self.runs.grow(other.runs * u64::from(times));
+        self.weight = self.weight.saturating_add(other.weight * u128::from(times));
     }
 
     /// The time, to the nearest nanosecond.
     pub fn ns(self) -> u64 {
         let half = 1 << (Self::FRACTION_BITS - 1);
-        u64::try_from((self.weight + half) >> Self::FRACTION_BITS).unwrap_or(u64::MAX)
+        u64::try_from(self.weight.saturating_add(half) >> Self::FRACTION_BITS).unwrap_or(u64::MAX)
     }
 }

@@ -6,16 +6,25 @@
 //! use auxtrace_analysis::report::{Options, Report};
 //! use auxtrace_decode::{Decoder, OpenOptions, Trace};
 //!
-//! let trace = Trace::open(["../testdata/demo/perf.data"], &OpenOptions::default())?;
+//! # std::env::set_current_dir("../testdata/demo")?;
+//! let trace = Trace::open(["perf.data"], &OpenOptions::default())?;
 //! let report = Report::new(&Decoder::new(&trace), &Options::default());
-//! assert_eq!(report.rows()[0].key.function.as_deref(), Some("is_prime"));
-//! assert!(report.problems().is_empty());
+//! for row in report.rows().iter().take(10) {
+//!     let function = row.key.function.as_deref().unwrap_or("[unknown]");
+//!     println!("{:>12} {function}", row.own.instructions);
+//! }
+//! for problem in report.problems().summary(&trace) {
+//!     eprintln!("{problem}");
+//! }
+//! # assert_eq!(report.rows()[0].key.function.as_deref(), Some("is_prime"));
+//! # assert!(report.problems().is_empty());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod by_path;
 pub mod calls;
 mod cost;
+mod count;
 pub mod dump;
 pub mod export;
 pub mod inject;

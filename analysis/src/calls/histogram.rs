@@ -5,6 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::count::{Count, sum_of};
+
 const PRECISION: u32 = 6;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,7 +48,7 @@ impl Histogram {
         }
         if !other.counts.is_empty() {
             let counts = self.widen(other.first, other.counts.len());
-            counts.iter_mut().zip(&other.counts).for_each(|(count, more)| *count += more);
+            counts.iter_mut().zip(&other.counts).for_each(|(count, more)| count.grow(*more));
         }
         self.max = self.max.max(other.max);
         self.total = self.total.saturating_add(other.total);
@@ -72,7 +74,7 @@ impl Histogram {
     }
 
     pub fn count(&self) -> u64 {
-        self.counts.iter().sum()
+        sum_of(self.counts.iter().copied())
     }
 
     pub fn total(&self) -> u64 {
@@ -90,9 +92,9 @@ impl Histogram {
         if rank == count {
             return self.max();
         }
-        let mut seen = 0;
+        let mut seen = 0_u64;
         self.buckets().find_map(|(value, count)| {
-            seen += count;
+            seen.grow(count);
             (seen >= rank).then_some(value)
         })
     }
@@ -110,7 +112,7 @@ impl Histogram {
         for (value, count) in self.buckets() {
             let least = value.checked_ilog2().map_or(0, |power| 1 << power);
             match octaves.last_mut() {
-                Some(octave) if octave.0 == least => octave.1 += count,
+                Some(octave) if octave.0 == least => octave.1.grow(count),
                 _ => octaves.push((least, count)),
             }
         }

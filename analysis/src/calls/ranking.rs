@@ -50,7 +50,8 @@ impl Call {
     /// The value of `--time` that selects it.
     pub fn time_range(&self) -> Option<String> {
         let start = self.start.time;
-        (start != 0).then(|| format!("{},{}", seconds(start), seconds(start + self.length.time)))
+        let end = start.saturating_add(self.length.time);
+        (start != 0).then(|| format!("{},{}", seconds(start), seconds(end)))
     }
 }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::histogram::Histogram;
 use super::ranking::{Call, Goal, Length, Ranking};
+use crate::count::Count;
 use crate::stacks::{FunctionId, Moment};
 
 /// The calls of one function, or all spans.
@@ -30,7 +31,7 @@ impl Tally {
     pub fn merge(&mut self, other: Self) {
         self.time.merge(other.time);
         self.instructions.merge(other.instructions);
-        self.cut += other.cut;
+        self.cut.grow(other.cut);
     }
 
     pub fn calls(&self) -> u64 {

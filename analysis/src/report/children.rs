@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use super::rows::{Keys, Source};
 use super::timeline::Elapsed;
 use super::{Amount, Key, Options, Owner, Row};
+use crate::count::Count;
 use crate::stacks::tree::{Node, Spent};
 use crate::stacks::{FunctionId, Track};
 
@@ -28,9 +29,9 @@ pub(super) fn owner(trace: &Trace, options: &Options, track: &Track) -> Option<O
 
 /// The instructions and the time of all `nodes`.
 pub(super) fn sum<'a>(nodes: impl Iterator<Item = &'a Node>) -> (u64, Elapsed) {
-    let (mut instructions, mut elapsed) = (0, Elapsed::default());
+    let (mut instructions, mut elapsed) = (0_u64, Elapsed::default());
     for Node { function, own, .. } in nodes {
-        instructions += own.instructions;
+        instructions.grow(own.instructions);
         let time = match *function {
             FunctionId::LOST => &mut elapsed.lost,
             away if is_away(away) => &mut elapsed.off,
@@ -66,7 +67,7 @@ pub(super) fn rows(owner: &Owner, nodes: &[Node], keys: &mut Keys<'_>) -> Vec<Ro
         let Some(number) = number else { continue };
         let row = &mut rows[number];
         row.own.add(node.own.into());
-        row.calls += node.calls;
+        row.calls.grow(node.calls);
         if frames_on_stack[number] == 0 {
             row.total.get_or_insert_default().add(node.total.into());
         }

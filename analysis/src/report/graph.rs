@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::rows::{Keys, Source};
 use super::{Amount, Options, Owner, Totals};
+use crate::count::Count;
 use crate::stacks::tree::Node;
 
 /// Stands for all frames past the limit.
@@ -74,10 +75,10 @@ impl Pruner<'_> {
     }
 
     fn deeper(&self, nodes: &[Node]) -> Option<Branch> {
-        let (depth, mut own, mut calls) = (nodes.first()?.depth, Amount::default(), 0);
+        let (depth, mut own, mut calls) = (nodes.first()?.depth, Amount::default(), 0_u64);
         for node in nodes {
             own.add(node.own.into());
-            calls += node.calls;
+            calls.grow(node.calls);
         }
         let (name, image) = (DEEPER.into(), Arc::default());
         self.is_large(own).then_some(Branch {

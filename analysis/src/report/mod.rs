@@ -34,6 +34,7 @@ use self::profiler::Profile;
 use self::rows::Keys;
 pub use self::rows::{Amount, Key, Owner, Row};
 use self::timeline::Elapsed;
+use crate::count::Count;
 use crate::parts::Part;
 use crate::stacks::Function;
 use crate::stacks::tree::CallTrees;
@@ -78,7 +79,7 @@ impl Totals {
 
     /// Adds another recording's.
     fn add(&mut self, other: Self) {
-        self.instructions += other.instructions;
+        self.instructions.grow(other.instructions);
         self.elapsed.add(other.elapsed);
         self.is_emulated |= other.is_emulated;
         let differ = self.time_base.zip(other.time_base).is_some_and(|(a, b)| a != b);

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::profiler::Profile;
 use super::{Options, SortKey, View};
 use crate::cost::Cost;
+use crate::count::Count;
 use crate::stacks::entries::Calls;
 use crate::stacks::{Function, file_name};
 
@@ -84,7 +85,7 @@ pub struct Amount {
 
 impl Amount {
     pub(super) fn add(&mut self, other: Self) {
-        self.instructions += other.instructions;
+        self.instructions.grow(other.instructions);
         self.time = self.time.saturating_add(other.time);
     }
 

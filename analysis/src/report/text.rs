@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use super::graph::{Branch, Graph};
 use super::table::{self, percent, plain, short_line};
 use super::{Amount, Key, Owner, Report, Row, SortKey, View};
+use crate::count::sum_of;
 use crate::stacks::file_name;
 use crate::text::{counted, elapsed, escape, grouped};
 
@@ -28,7 +29,7 @@ impl Report {
             table::write(out, &titles, numbers, || shown.iter().map(|row| self.row_cells(row)))?;
         }
         if !hidden.is_empty() {
-            let instructions = hidden.iter().map(|row| row.own.instructions).sum();
+            let instructions = sum_of(hidden.iter().map(|row| row.own.instructions));
             let share = percent(instructions, self.totals.instructions);
             let by_function = self.options.sort.last() == Some(&SortKey::Function);
             let noun = if by_function { "more function" } else { "more row" };

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Totals;
+use crate::count::Count;
 
 /// Whether the flow is being followed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,9 +118,9 @@ impl TimeLog {
 
     pub(super) fn totals(self) -> Totals {
         let mut clocks = BTreeMap::<usize, StreamClock>::new();
-        let (mut instructions, mut elapsed) = (0, Elapsed::default());
+        let (mut instructions, mut elapsed) = (0_u64, Elapsed::default());
         for (stream, chunk) in self.chunks {
-            instructions += chunk.instructions;
+            instructions.grow(chunk.instructions);
             elapsed.add(clocks.entry(stream).or_default().join(&chunk));
         }
         self.blank.filled(instructions, elapsed)

@@ -12,6 +12,7 @@ use super::frame::Move;
 use super::functions::{Finder, FunctionId, Functions, Place, Role};
 use super::log::Track;
 use super::plans::Plans;
+use crate::count::Count;
 
 /// The entries into a function, as sums that merge.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,13 +31,13 @@ impl Calls {
     }
 
     pub fn add(&mut self, other: Self) {
-        self.made += other.made;
-        self.appeared += other.appeared;
-        self.interrupted += other.interrupted;
+        self.made.grow(other.made);
+        self.appeared.grow(other.appeared);
+        self.interrupted.grow(other.interrupted);
     }
 
     pub fn count(self) -> u64 {
-        self.made + self.appeared.saturating_sub(self.interrupted)
+        self.made.saturating_add(self.appeared.saturating_sub(self.interrupted))
     }
 }
 

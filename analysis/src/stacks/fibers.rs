@@ -6,6 +6,7 @@ use auxtrace_storage::Limit;
 
 use super::frame::{Ending, Frame, Moment, Stack};
 use super::observer::Observer;
+use crate::count::Count;
 
 /// Eight times what fits on a stack of 8 MiB. Calls that never return would grow one without end.
 pub(crate) const DEPTH: Limit = Limit::count(1 << 22, "frames");
@@ -103,8 +104,8 @@ impl<O: Observer> Observed<'_, O> {
     pub fn switch_to(&mut self, index: usize, at: Moment) {
         let Some(mut fiber) = self.fibers.parked.remove(index) else { return };
         // What other stacks ran meanwhile is no part of its calls.
-        let skipped = at.instructions - fiber.left.instructions;
-        fiber.frames.iter_mut().for_each(|frame| frame.start.instructions += skipped);
+        let skipped = at.instructions.saturating_sub(fiber.left.instructions);
+        fiber.frames.iter_mut().for_each(|frame| frame.start.instructions.grow(skipped));
         self.park(at);
         self.observer.resume(&mut fiber.state, at);
         self.fibers.current = fiber;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::images::Needed;
 use crate::Problems;
+use crate::count::Count;
 
 /// The totals of a chunk or a stream.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -24,10 +25,10 @@ pub(super) struct Counts {
 
 impl Counts {
     pub fn add(&mut self, other: Self) {
-        self.instructions += other.instructions;
-        self.taken_branches += other.taken_branches;
-        self.pathless_instructions += other.pathless_instructions;
-        self.pathless_elements += other.pathless_elements;
+        self.instructions.grow(other.instructions);
+        self.taken_branches.grow(other.taken_branches);
+        self.pathless_instructions.grow(other.pathless_instructions);
+        self.pathless_elements.grow(other.pathless_elements);
         if let Some((first, last)) = other.span {
             self.include(first);
             self.include(last);

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 use super::facts::{LOSSES, StreamRow};
 use super::sums::Total;
 use super::{Counts, Stats, images};
+use crate::count::sum_of;
 use crate::json;
 use crate::text::{counted, elapsed, grouped, seconds};
 
@@ -55,9 +56,9 @@ impl Stats {
             "threads": total.threads,
             "instructions": counts.instructions,
             "taken_branches": counts.taken_branches,
-            "errors": found.errors.values().sum::<u64>(),
+            "errors": sum_of(found.errors.values().copied()),
             "errors_by_cause": found.errors,
-            "gaps": found.gaps.values().sum::<u64>(),
+            "gaps": sum_of(found.gaps.values().copied()),
             "gaps_by_cause": found.gaps,
             "records": object(total.records()),
             "lost": object(total.losses()),
@@ -98,7 +99,7 @@ impl Total {
     }
 
     fn bytes(&self) -> u64 {
-        self.streams().map(|stream| stream.bytes).sum()
+        sum_of(self.streams().map(|stream| stream.bytes))
     }
 
     fn records(&self) -> impl Iterator<Item = (&String, u64)> {
@@ -176,7 +177,11 @@ fn write_counts(
     if parts.is_empty() {
         return write_line(out, label, 0);
     }
-    write_line(out, label, format!("{} ({})", grouped(counts.values().sum()), parts.join(", ")))
+    write_line(
+        out,
+        label,
+        format!("{} ({})", grouped(sum_of(counts.values().copied())), parts.join(", ")),
+    )
 }
 
 /// A heading over counts; nothing if there are none.

@@ -11,6 +11,7 @@ use super::digest::{self, Waiting};
 use super::facts::{Facts, StreamRow};
 use super::images::Rows;
 use crate::Problems;
+use crate::count::Count;
 use crate::parts::Kind;
 
 pub(crate) struct Sharded;
@@ -94,7 +95,7 @@ impl Kind for Sharded {
     fn add(_: &Settings, total: &mut Total, other: Total) {
         total.facts.add(other.facts);
         total.streams.extend(other.streams);
-        total.threads += other.threads;
+        total.threads.grow(other.threads);
         total.found.add(other.found);
         let duration = total.duration.into_iter().chain(other.duration).reduce(u64::saturating_add);
         total.duration = duration.filter(|_| total.facts.time_base.is_some());
@@ -142,8 +143,8 @@ impl Found {
         add_counts(&mut self.images, other.images);
         if let Some((ours, theirs)) = self.packets.as_mut().zip(other.packets) {
             add_counts(&mut ours.by_name, theirs.by_name);
-            ours.bad += theirs.bad;
-            ours.skipped_bytes += theirs.skipped_bytes;
+            ours.bad.grow(theirs.bad);
+            ours.skipped_bytes.grow(theirs.skipped_bytes);
         }
     }
 }
@@ -164,6 +165,6 @@ pub(super) fn owned(counts: BTreeMap<&str, u64>) -> BTreeMap<String, u64> {
 
 fn add_counts<K: Ord>(ours: &mut BTreeMap<K, u64>, theirs: BTreeMap<K, u64>) {
     for (key, count) in theirs {
-        *ours.entry(key).or_default() += count;
+        ours.entry(key).or_default().grow(count);
     }
 }

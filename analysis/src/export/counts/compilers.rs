@@ -8,6 +8,7 @@ use super::Binary;
 use super::edges::write_edges;
 use super::outline::NOT_KEPT;
 use super::tally::summed;
+use crate::count::Count;
 
 /// `llvm-profgen` rounds the code's start down to this, whatever the machine's page size.
 const PROFGEN_PAGE: u64 = 0x1000;
@@ -100,7 +101,7 @@ impl Binary<'_> {
             records.push(((run.first, run.last, 'f'), returned));
             records.push(((run.first, run.last, 'F'), count - returned));
             if self.tally.forks.contains_key(&run.last) {
-                *cut_forks.entry(run.last).or_default() += count;
+                cut_forks.entry(run.last).or_default().grow(count);
             }
         }
         for (jump, &count) in &self.tally.jumps {

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use rustc_hash::FxHashMap;
 
 use super::{Binary, BinaryError};
+use crate::count::Count;
 use crate::escape;
 
 /// How often each line that has code ran, also those that never did.
@@ -45,7 +46,7 @@ impl Binary<'_> {
         for (file, peaks) in table.sources.iter().zip(peaks).filter(|it| !it.1.is_empty()) {
             let lines = &mut sources.entry(tidy(file)).or_default().lines;
             for ((line, _), count) in peaks {
-                *lines.entry(line).or_default() += count;
+                lines.entry(line).or_default().grow(count);
             }
         }
         Ok(Coverage { sources, damage: table.damage.clone() })

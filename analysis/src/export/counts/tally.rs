@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{add_counts, in_order};
+use crate::count::Count;
 
 /// Instructions that ran in a row with no branch taken. One starts at a branch's target or where
 /// flow begins, and stops at a taken branch or where flow is cut.
@@ -93,7 +94,7 @@ impl Tally {
     pub fn arrivals(&self, explained: impl Fn(&Jump) -> bool) -> FxHashMap<u64, u64> {
         let mut arrivals = FxHashMap::<u64, u64>::default();
         for (run, count) in &self.runs {
-            *arrivals.entry(run.first).or_default() += count;
+            arrivals.entry(run.first).or_default().grow(*count);
         }
         for (jump, &count) in self.jumps.iter().filter(|(jump, _)| explained(jump)) {
             if let Some(left) = jump.to.and_then(|to| arrivals.get_mut(&to)) {
@@ -140,7 +141,7 @@ pub(super) fn summed<K: Ord>(counts: impl IntoIterator<Item = (K, u64)>) -> Vec<
     counts.sort_unstable_by(|one, other| one.0.cmp(&other.0));
     counts.dedup_by(|later, kept| {
         let is_same = later.0 == kept.0;
-        kept.1 += if is_same { later.1 } else { 0 };
+        kept.1.grow(if is_same { later.1 } else { 0 });
         is_same
     });
     counts

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Node, Spent};
 use crate::cost::Cost;
+use crate::count::Count;
 use crate::stacks::FunctionId;
 
 pub(super) const NO_PARENT: u32 = u32::MAX;
@@ -28,7 +29,7 @@ impl Twig {
 
     pub fn add(&mut self, other: &Self) {
         self.cost.add(other.cost, 1);
-        self.calls += other.calls;
+        self.calls.grow(other.calls);
         self.is_inferred |= other.is_inferred;
     }
 }
@@ -167,7 +168,7 @@ fn add_totals(nodes: &mut [Node]) {
     // By depth: the sum of the siblings seen so far, going backwards.
     let mut sums: Vec<Spent> = Vec::new();
     let add = |to: &mut Spent, more: Spent| {
-        to.instructions += more.instructions;
+        to.instructions.grow(more.instructions);
         to.time = to.time.saturating_add(more.time);
     };
     for node in nodes.iter_mut().rev() {
