@@ -101,7 +101,7 @@ impl Lines {
 
     /// The line of the instruction at `file_offset`; in inlined code, the innermost one.
     pub fn line_at(&self, file_offset: u64) -> Option<SourceLine> {
-        let address = self.layout.offset_to_address(file_offset)?;
+        let address = self.address_of(file_offset)?;
         let Finder { context, paths } = &mut *self.finder();
         paths.line(&self.unless_damaged(context.find_location(address))??)
     }
@@ -109,7 +109,7 @@ impl Lines {
     /// The functions that the instruction at `file_offset` belongs to, innermost first. All but
     /// the last were inlined into the next. There are none if DWARF does not cover it.
     pub fn frames_at(&self, file_offset: u64) -> Vec<SourceFrame> {
-        let Some(address) = self.layout.offset_to_address(file_offset) else { return Vec::new() };
+        let Some(address) = self.address_of(file_offset) else { return Vec::new() };
         let Finder { context, paths } = &mut *self.finder();
         let mut read = || {
             let mut frames = Vec::new();
@@ -128,6 +128,11 @@ impl Lines {
     /// The first damage that a lookup met and skipped.
     pub fn damage(&self) -> Option<&LinesError> {
         self.damage.get()
+    }
+
+    /// `addr2line` overflows at the last address, where no range of DWARF's can have code.
+    fn address_of(&self, file_offset: u64) -> Option<u64> {
+        self.layout.offset_to_address(file_offset).filter(|&address| address != u64::MAX)
     }
 
     fn finder(&self) -> MutexGuard<'_, Finder> {

@@ -153,3 +153,14 @@ fn damaged_dwarf_is_named_and_skipped() {
         }
     }
 }
+
+#[test]
+fn the_last_address_has_no_line() {
+    let mut elf = include_bytes!("../../../testdata/demo/demo").to_vec();
+    // The address of the first segment, which starts the file.
+    elf[80..88].fill(0xff);
+    let image = Images::default().add_bytes("demo", elf);
+    assert_eq!(image.offset_to_address(0), Some(u64::MAX));
+    let lines = image.lines().unwrap();
+    assert!(lines.line_at(0).is_none() && lines.frames_at(0).is_empty());
+}
