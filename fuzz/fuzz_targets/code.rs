@@ -11,7 +11,9 @@ use auxtrace_images::{Files, Image, Images, KernelFiles, apk_index, jitdump, per
 /// How many symbols and rows of an image are looked at.
 const SOME: u32 = 64;
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = run(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    run(input);
+});
 
 fn run(input: &[u8]) -> Option<()> {
     let (choice, bytes) = input.split_first()?;

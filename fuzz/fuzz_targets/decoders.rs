@@ -15,7 +15,9 @@ use self::recorder::{Item, addresses, record};
 /// Enough for a table of paths to become hot.
 const MOST_TRACE_BYTES: usize = 8 << 10;
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = run(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    run(input);
+});
 
 fn run(input: &[u8]) -> Option<()> {
     let (&[protocol, chunk, repeats, hole], mut rest) = input.split_first_chunk()?;
@@ -83,16 +85,16 @@ fn arm_snapshot(protocol: u8, words: [u32; 6], code: [(u64, &[u8]); 2], packets:
     }
     let folder = Folder::default();
     let model = if protocol & 8 == 0 { "Cortex-A53" } else { "Cortex-M4" };
-    let mut core = format!("[device]\nname=cpu\nclass=core\ntype={model}\n");
+    let mut cpu = format!("[device]\nname=cpu\nclass=core\ntype={model}\n");
     for (name, (address, bytes)) in ["dump1", "dump2"].into_iter().zip(code) {
         if !bytes.is_empty() {
-            writeln!(core, "[{name}]\nfile={name}\naddress={address:#x}").unwrap();
+            writeln!(cpu, "[{name}]\nfile={name}\naddress={address:#x}").unwrap();
             folder.write(name, bytes);
         }
     }
     folder.write("snapshot.ini", include_bytes!("../../testdata/snapshot/snapshot.ini"));
     folder.write("trace.ini", include_bytes!("../../testdata/snapshot/trace.ini"));
-    folder.write("cpu.ini", core);
+    folder.write("cpu.ini", cpu);
     folder.write("etm.ini", unit);
     folder.write("trace", packets);
     folder

@@ -4,7 +4,9 @@
 
 use auxtrace_fuzz::{Folder, commands, files};
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = run(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    run(input);
+});
 
 fn run(input: &[u8]) -> Option<()> {
     let (&[choice, command], bytes) = input.split_first_chunk()?;
@@ -12,7 +14,7 @@ fn run(input: &[u8]) -> Option<()> {
     let name = match choice % 3 {
         0 => {
             files(bytes).for_each(|(name, contents)| folder.write(name, contents));
-            files(bytes).any(|(name, _)| name == "perf.data").then_some("perf.data").unwrap_or("")
+            if folder.path("perf.data").exists() { "perf.data" } else { "" }
         }
         1 => {
             let members: Vec<_> = files(bytes).filter_map(member).collect();

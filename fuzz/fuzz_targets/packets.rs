@@ -11,7 +11,9 @@ use auxtrace_fuzz::take_words;
 use auxtrace_isa::{Disassembler, Instructions, MAX_INSTRUCTION_LEN, Mode};
 use auxtrace_pt_packets as pt;
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = run(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    run(input);
+});
 
 fn run(input: &[u8]) -> Option<()> {
     let (&[choice, detail], mut bytes) = input.split_first_chunk()?;

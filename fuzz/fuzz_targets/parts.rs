@@ -5,7 +5,9 @@
 use auxtrace_analysis::parts::{Part, Whole};
 use auxtrace_fuzz::{Output, accepted, commands, pieces};
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = run(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    run(input);
+});
 
 fn run(input: &[u8]) -> Option<()> {
     accepted(Part::read(input));

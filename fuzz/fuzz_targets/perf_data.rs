@@ -6,7 +6,9 @@ use auxtrace_decode::{Live, OpenOptions};
 use auxtrace_fuzz::{Folder, accepted, commands, split};
 use auxtrace_perf_data::{Bytes, PerfData, RecordType};
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = run(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    run(input);
+});
 
 fn run(input: &[u8]) -> Option<()> {
     let (&[choice, command], bytes) = input.split_first_chunk()?;

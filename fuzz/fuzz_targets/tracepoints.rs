@@ -9,7 +9,9 @@ use auxtrace_perf_data::{
     SampleType, TracingData, Writer,
 };
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = run(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    run(input);
+});
 
 fn run(input: &[u8]) -> Option<()> {
     let (&choice, rest) = input.split_first()?;

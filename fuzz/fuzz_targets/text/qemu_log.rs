@@ -41,8 +41,8 @@ impl Steps for Checker {
 /// After a crash, the reader removes the program's core file from its working folder. It goes by
 /// this process's ID and a name that only QEMU gives, so there is none.
 pub fn read(log: &[u8]) {
-    let options =
-        Options { qemu: Some(FOLDER.path("qemu")), force_log: true, ..Options::default() };
+    let mut options = Options::default();
+    (options.qemu, options.force_log) = (Some(FOLDER.path("qemu")), true);
     let mut run = Run::prepare(&options, &[FOLDER.path("demo").into()]).unwrap();
     run.started(std::process::id());
     let fifo = run.command().iter().skip_while(|word| *word != "-D").nth(1).unwrap();
