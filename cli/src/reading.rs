@@ -1,6 +1,7 @@
 //! The arguments that every reading command takes.
 
 mod live;
+mod session;
 
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
@@ -8,17 +9,18 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use auxtrace_analysis::Problems;
 use auxtrace_decode::vm::TscOffset;
 use auxtrace_decode::{
-    AddressRange, Archive, CpuModel, Decoder, ElfFile, GuestData, Notices, OpenError, OpenOptions,
+    AddressRange, Archive, CpuModel, ElfFile, GuestData, OpenError, OpenOptions,
     OpenProblem, RawFile, Selection, Stores, TimeRanges, Trace, WarningKind,
 };
 
 pub use self::live::Piped;
+use self::session::SearchReport;
+pub use self::session::Session;
 use crate::exit::note;
 use crate::machines::Machines;
-use crate::{Outcome, output, progress, warn};
+use crate::{output, progress, values, warn};
 
 const CODE: &str = "Finding code";
 const RAW: &str = "Describing a raw trace, as to ptxed";
@@ -30,7 +32,7 @@ pub const SELECTION: &str = "Selecting";
 #[derive(clap::Args, Debug)]
 pub struct Reading {
     /// A perf.data file or folder, raw PT bytes, an LLDB bundle, an Arm snapshot or an archive;
-    /// - for standard input [default: perf.data]
+    /// a file may be compressed; - for standard input [default: perf.data]
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
 
@@ -40,6 +42,7 @@ pub struct Reading {
 
     /// Decode on N threads; the output is the same [default: one for each core]
     #[arg(short, long, value_name = "N")]
+    #[arg(value_parser = values::above_zero)]
     jobs: Option<NonZeroUsize>,
 
     /// Exit with status 3 if the trace has gaps or decode errors
@@ -79,21 +82,21 @@ pub struct Reading {
     cpu_model: Option<CpuModel>,
 
     /// An MTC packet came every 2^N crystal ticks
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..16), help_heading = RAW)]
+    #[arg(long, value_name = "N", value_parser = values::within::<u8>(0..=15), help_heading = RAW)]
     mtc_freq: Option<u8>,
 
     /// The nominal core-to-bus ratio
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..), help_heading = RAW)]
+    #[arg(long, value_name = "N", value_parser = values::within::<u8>(1..=255), help_heading = RAW)]
     nom_freq: Option<u8>,
 
     /// The denominator of the TSC-to-crystal ratio
     #[arg(long = "cpuid-0x15.eax", value_name = "N", requires = "numerator")]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..), help_heading = RAW)]
+    #[arg(value_parser = values::within::<u32>(1..), help_heading = RAW)]
     denominator: Option<u32>,
 
     /// Its numerator
     #[arg(long = "cpuid-0x15.ebx", value_name = "N", requires = "denominator")]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..), help_heading = RAW)]
+    #[arg(value_parser = values::within::<u32>(1..), help_heading = RAW)]
     numerator: Option<u32>,
 
     /// An address filter limited tracing to the code from FIRST to LAST
@@ -143,14 +146,17 @@ pub struct Reading {
 
     /// Only these processes
     #[arg(long, value_name = "PIDS", value_delimiter = ',', help_heading = SELECTION)]
+    #[arg(value_parser = values::task)]
     pid: Vec<i32>,
 
     /// Only these threads
     #[arg(long, value_name = "TIDS", value_delimiter = ',', help_heading = SELECTION)]
+    #[arg(value_parser = values::task)]
     tid: Vec<i32>,
 
     /// Only this buffer of an Arm snapshot
     #[arg(long, value_name = "NAME", help_heading = SELECTION)]
+    #[arg(value_parser = values::name)]
     buffer: Option<String>,
 
     /// Only the Arm trace source with this ID, such as 0x10
@@ -159,29 +165,6 @@ pub struct Reading {
 
     #[command(flatten)]
     machines: Machines,
-}
-
-/// An open trace, and how the user wants it read.
-pub struct Session {
-    pub trace: Trace,
-    pub selection: Selection,
-    pub jobs: usize,
-    pub inputs: Vec<PathBuf>,
-    /// The files that describe kernels and guests, which no output may replace either.
-    guest_files: Vec<PathBuf>,
-    strict: bool,
-    /// Whether some streams were left out when it was opened.
-    is_partial: bool,
-    _search: SearchReport,
-}
-
-/// Prints what the search for files went past, once the command has ended, in whatever way.
-struct SearchReport(Notices);
-
-impl Drop for SearchReport {
-    fn drop(&mut self) {
-        self.0.take().iter().for_each(warn);
-    }
 }
 
 impl Reading {
@@ -320,6 +303,9 @@ impl Reading {
         if paths.contains(&"-".into()) && io::stdin().is_terminal() {
             bail!("standard input is a terminal; pipe a trace into it, or name a file");
         }
+        if paths.is_empty() && matches!(Path::new("perf.data").try_exists(), Ok(false)) {
+            bail!("there is no perf.data here; name a trace, or make one with `auxtrace record`");
+        }
         Ok(if paths.is_empty() { vec!["perf.data".into()] } else { paths })
     }
 
@@ -379,60 +365,10 @@ impl Reading {
     }
 }
 
-impl Session {
-    /// A decoder for the selected part of the trace.
-    pub fn decoder(&self) -> Decoder<'_> {
-        Decoder::new(&self.trace).progress(&progress::decoding).jobs(self.jobs).selection(self.selection.clone())
-    }
-
-    /// Summarises what could not be decoded, and gives the command's outcome.
-    pub fn finish(&self, problems: &Problems) -> Outcome {
-        problems.summary(&self.trace).iter().for_each(warn);
-        self.conclude(problems.is_empty())
-    }
-
-    /// The outcome of a command that did or did not find the flow whole.
-    pub fn conclude(&self, is_whole: bool) -> Outcome {
-        let is_whole = is_whole && self.trace.is_whole();
-        if self.strict && !is_whole { Outcome::Damaged } else { Outcome::Done }
-    }
-
-    /// Where its recordings are on this machine.
-    pub fn recording_files(&self) -> impl Iterator<Item = PathBuf> {
-        let here = self.trace.recordings().iter().filter(|_| !self.trace.is_archived());
-        here.map(|file| file.path.clone())
-    }
-
-    /// Refuses to copy the trace to `output` if that would lose an input or ignore a selection.
-    pub fn check_whole_copy(&self, output: &Path) -> anyhow::Result<()> {
-        let files = self.recording_files();
-        output::check_apart(
-            output,
-            &files.chain(self.inputs.clone()).chain(self.guest_files.clone()).collect::<Vec<_>>(),
-        )?;
-        self.check_unselected()
-    }
-
-    pub fn check_unselected(&self) -> anyhow::Result<()> {
-        if self.is_partial || self.selection != Selection::default() {
-            bail!(SELECTED);
-        }
-        Ok(())
-    }
-}
-
 fn trace_id(text: &str) -> Result<u8, &'static str> {
-    let id = match text.to_ascii_lowercase().strip_prefix("0x") {
-        Some(hex) => u8::from_str_radix(hex, 16),
-        None => text.parse(),
-    };
-    id.ok().filter(|&id| id < 0x80).ok_or("expected a number below 128, such as 16 or 0x10")
+    values::within(0..=0x7f)(text).or(Err("expected a number below 128, such as 16 or 0x10"))
 }
 
 fn cpu_range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    match (first.trim().parse(), last.trim().parse()) {
-        (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
-        _ => Err("expected CPU numbers and rising ranges, such as 0,2-3"),
-    }
+    auxtrace_text::range(text).ok_or("expected CPU numbers and rising ranges, such as 0,2-3")
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use auxtrace_images::Image;
+pub use auxtrace_perf_data::Losses;
 use auxtrace_perf_data::{Bytes, Event, PerfData, RecordType, TimeConv};
 
 use crate::input::{self, OpenError, OpenOptions, Warning};
@@ -43,6 +44,7 @@ pub(crate) struct Facts {
     /// What CoreSight rings hold, joined but not yet split by trace ID.
     pub sinks: Vec<Stream>,
     pub is_archived: bool,
+    pub is_compressed: bool,
     pub instalment: Option<Instalment>,
     pub triggers: Vec<Trigger>,
     pub images: Vec<Arc<Image>>,
@@ -82,28 +84,6 @@ pub struct Recording {
     pub data: PerfData,
 }
 
-/// What a recording admits to having lost.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Losses {
-    /// Records for which the kernel's ring had no room.
-    pub kernel_records: u64,
-    /// Samples that the kernel or the recorder dropped.
-    pub samples: u64,
-    /// Other records that the recorder dropped.
-    pub other_records: u64,
-    /// Samples of whose stack the recorder kept only the top.
-    pub cut_stacks: u64,
-    /// Bytes of trace that the kernel wrote and the file lacks.
-    pub aux_bytes: u64,
-    /// Times that tracing stopped because an AUX ring was full.
-    pub aux_truncations: u64,
-    /// Pieces of trace with gaps inside, at unknown places.
-    pub aux_partials: u64,
-    /// Processes whose mappings the recorder gave up listing.
-    pub map_timeouts: u64,
-}
-
 impl Trace {
     /// Opens files or folders, or standard input for `-`, telling their kind from their content.
     ///
@@ -135,6 +115,11 @@ impl Trace {
     /// Whether it was read from an [`Archive`](crate::Archive). Its paths are then another machine's.
     pub fn is_archived(&self) -> bool {
         self.facts.is_archived
+    }
+
+    /// Whether an input was compressed as a whole, as by gzip.
+    pub fn is_compressed(&self) -> bool {
+        self.facts.is_compressed
     }
 
     /// The time that it reports, if it is one of a [`Live`](crate::Live) series.
@@ -274,21 +259,5 @@ impl Facts {
         self.sinks.extend(other.sinks);
         self.triggers.extend(other.triggers);
         self.losses.add(other.losses);
-    }
-}
-
-impl Losses {
-    /// The counts come from a file, so their sums may overflow.
-    pub(crate) fn add(&mut self, other: Self) {
-        *self = Self {
-            kernel_records: self.kernel_records.saturating_add(other.kernel_records),
-            samples: self.samples.saturating_add(other.samples),
-            other_records: self.other_records.saturating_add(other.other_records),
-            cut_stacks: self.cut_stacks.saturating_add(other.cut_stacks),
-            aux_bytes: self.aux_bytes.saturating_add(other.aux_bytes),
-            aux_truncations: self.aux_truncations + other.aux_truncations,
-            aux_partials: self.aux_partials + other.aux_partials,
-            map_timeouts: self.map_timeouts + other.map_timeouts,
-        };
     }
 }

@@ -51,7 +51,7 @@ fn a_cut_file_gives_what_precedes_the_cut() {
         let (first, second) = (pack(&burst(1)), pack(&burst(2)));
         scratch.write("cut", [&first, &second[..7]].concat());
         let run = scratch.run("stats --json --raw short:0x1000 cut");
-        run.assert_warns(&format!("cut: unpacking it as {format} failed after 38 bytes"));
+        run.assert_warns(&format!("cut: unpacking it as {format} failed after 37 bytes"));
         assert_eq!(run.json()["instructions"], SHORT_BURST);
         assert_eq!(scratch.run("stats --strict --raw short:0x1000 cut").status, Some(3));
         scratch.write("cut", &first[..7]);

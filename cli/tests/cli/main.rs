@@ -1,5 +1,10 @@
 //! The `auxtrace` command, run as a user runs it.
 
+#![cfg_attr(
+    not(all(target_arch = "x86_64", target_os = "linux")),
+    allow(dead_code, reason = "tests that build x86 programs with `cc` are left out")
+)]
+
 mod archives;
 mod arm;
 mod arm_snapshots;
@@ -8,7 +13,9 @@ mod bundles;
 mod call_trace;
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod calls;
+mod compressed;
 mod counts;
+mod damage;
 mod doctor;
 mod dump;
 mod emulation;
@@ -22,8 +29,10 @@ mod inputs;
 mod jit;
 mod kernel_code;
 mod length;
+mod limits;
 mod live;
 mod losses;
+mod manual;
 mod recording;
 mod report;
 mod report_views;
@@ -32,6 +41,7 @@ mod seeking;
 mod shards;
 mod sideband;
 mod snapshots;
+mod spellings;
 mod stats;
 mod support;
 mod triggers;
