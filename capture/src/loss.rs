@@ -1,5 +1,6 @@
 //! Counting what is lost, and making the records that say so. See `docs/formats.md`.
 
+pub use auxtrace_perf_data::Losses;
 use auxtrace_perf_data::{
     Attr, Aux, AuxFlags, Event, Lost, Misc, Origin, PerfData, Record, RecordType, SampleId, Shed,
 };
@@ -7,28 +8,6 @@ use rustc_hash::FxHashMap;
 
 use crate::entry::{Header, field};
 use crate::source::{Description, Piece, Wrapped};
-
-/// What a recording lost.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Losses {
-    /// Records for which the kernel's data ring had no room.
-    pub kernel_records: u64,
-    /// Samples dropped for lack of room in the buffer, or by the hardware.
-    pub samples: u64,
-    /// Other records for which the buffer had no room.
-    pub other_records: u64,
-    /// Samples whose stack was cut to save room in the buffer.
-    pub cut_stacks: u64,
-    /// Bytes of trace for which the buffer had no room.
-    pub aux_bytes: u64,
-    /// Times that tracing stopped because an AUX ring was full.
-    pub aux_truncations: u64,
-    /// Pieces of trace with gaps inside, at unknown places.
-    pub aux_partials: u64,
-    /// Processes whose mappings took too long to list.
-    pub map_timeouts: u64,
-}
 
 /// The losses so far, and those that the recording does not yet admit to.
 #[derive(Default)]

@@ -6,7 +6,6 @@
 //!
 //! ```
 //! use auxtrace_decode::{Consumer, Decoder, OpenOptions, Path, Trace};
-//! use auxtrace_pt_packets::{Ip, Packet, Tnt};
 //!
 //! #[derive(Default)]
 //! struct Count(u64);
@@ -23,27 +22,20 @@
 //!     }
 //! }
 //!
-//! // `dec ecx; jnz` goes round three times. `Trace::open` reads a recording instead.
-//! let code = vec![0xff, 0xc9, 0x75, 0xfc];
-//! let mut packets = Vec::new();
-//! for packet in [
-//!     Packet::Psb,
-//!     Packet::PsbEnd,
-//!     Packet::TipPge(Ip::Full(0x1000)),
-//!     Packet::ShortTnt(Tnt { bits: 0b110, count: 3 }),
-//! ] {
-//!     packets.extend_from_slice(&packet.encode()?);
-//! }
-//! let trace = Trace::from_raw(packets, [(0x1000, code)], &OpenOptions::default())?;
-//!
+//! # std::env::set_current_dir("../testdata/demo")?;
+//! let trace = Trace::open(["perf.data"], &OpenOptions::default())?;
 //! let mut total = 0;
 //! Decoder::new(&trace).run(Count::default, |_chunk, count| {
 //!     total += count;
 //!     Ok::<(), std::convert::Infallible>(())
 //! })?;
-//! assert_eq!(total, 6);
+//! println!("{total} instructions ran");
+//! # assert_eq!(total, 1_950_833);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! Damage in a trace is an [`Event`] in the flow, not an error. For packets and code that are in
+//! memory, there is [`Trace::from_raw`].
 
 mod cs;
 mod decoder;
@@ -76,6 +68,7 @@ pub use input::{
     OpenProblem, ParseOptionError, RawFile, Warning, WarningKind,
 };
 pub use progress::Progress;
+#[doc(hidden)]
 pub use instalment::Instalment;
 pub use pt::config::{CpuModel, ParseCpuModelError};
 pub use selection::{Selection, TimeRangeError, TimeRanges};

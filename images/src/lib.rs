@@ -43,9 +43,11 @@ mod stores;
 mod symbols;
 mod vdso;
 
+#[doc(hidden)]
 pub use android::apk_index;
 pub use build_id::BuildId;
 pub use extents::Extent;
+#[doc(hidden)]
 pub use files::{Files, Held, Need, RecordedName};
 pub use image::{Image, ImageId};
 pub use kernel::{KernelChange, KernelError, KernelFiles, KernelProblem};
@@ -57,6 +59,7 @@ pub use recorded::Inode;
 pub use registry::Images;
 pub use search::SearchPaths;
 pub use spaces::{AddressSpaces, AddressSpacesBuilder, Machine, View};
-pub use stores::{Debuginfod, Notices, Stores};
+pub use stores::{Notices, Stores};
 pub use symbols::Symbol;
+#[doc(hidden)]
 pub use vdso::own_vdso;

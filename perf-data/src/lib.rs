@@ -1,6 +1,22 @@
 //! Read and write Linux `perf.data` files without copying their trace.
 //!
 //! ```
+//! use auxtrace_perf_data::{PerfData, Record, load};
+//!
+//! # std::env::set_current_dir("../testdata/demo")?;
+//! let data = PerfData::parse(load("perf.data")?)?;
+//! for record in data.records() {
+//!     if let Record::Auxtrace(piece) = record.parse()? {
+//!         println!("{} bytes of trace from ring {}", piece.data.len(), piece.idx);
+//!     }
+//! }
+//! # assert!(data.events()[0].name.starts_with("intel_pt") && data.warnings().is_empty());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A [`Writer`] takes the same records:
+//!
+//! ```
 //! use std::io::Cursor;
 //!
 //! use auxtrace_perf_data::{Attr, Auxtrace, Event, Features, PerfData, Preamble, Record, Writer};
@@ -11,7 +27,6 @@
 //! writer.write(&Record::Auxtrace(Auxtrace { cpu: 3, data: b"8 bytes!", ..Auxtrace::default() }))?;
 //! let bytes = writer.finish()?.into_inner();
 //!
-//! // For a file or a pipe, take the bytes from `load` or `spool`.
 //! let data = PerfData::parse(bytes.into())?;
 //! assert_eq!(data.events()[0].name, "intel_pt//u");
 //! for record in data.records() {
@@ -33,6 +48,7 @@ mod features;
 mod frame;
 mod input;
 mod layout;
+mod losses;
 mod read;
 mod record;
 mod series;
@@ -47,9 +63,14 @@ pub use clocks::ClockReading;
 pub use error::{Error, Warning, WriteError};
 pub use event::{Attr, AttrFlags, BranchSampleType, Event, ReadFormat, SampleType};
 pub use features::{CpuCounts, FeatureId, Features};
-pub use input::{load, spool};
+pub use input::load;
+#[doc(hidden)]
+pub use input::spool;
 pub use layout::{Format, Section};
-pub use read::{EventTable, PerfData, Pipe, PipePart, RawRecord, Records, is_perf_data};
+pub use losses::Losses;
+pub use read::{EventTable, PerfData, RawRecord, Records, is_perf_data};
+#[doc(hidden)]
+pub use read::{Pipe, PipePart};
 pub use record::*;
 pub use series::SeriesPart;
 pub use time::TimeConv;

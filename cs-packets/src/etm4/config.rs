@@ -82,11 +82,6 @@ impl Config {
         bit(self.registers.trcconfigr, 3)
     }
 
-    /// Whether cycles are counted.
-    pub fn cycle_counting(&self) -> bool {
-        bit(self.registers.trcconfigr, 4)
-    }
-
     /// Whether context IDs are traced.
     pub fn traces_context_id(&self) -> bool {
         bit(self.registers.trcconfigr, 6)

@@ -36,6 +36,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 /// How to emulate.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Options {
     /// The emulator, instead of `qemu-ARCH` on the `PATH`.
     pub qemu: Option<PathBuf>,
@@ -51,6 +52,7 @@ pub struct Options {
 
 /// How QEMU tells what runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum FrontEnd {
     /// Through our plugin.
     Plugin,
@@ -60,6 +62,7 @@ pub enum FrontEnd {
 
 /// What is left after [`Run::take`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum Progress {
     /// There may be more at once.
     More,
@@ -75,6 +78,7 @@ enum Reader {
 }
 
 /// One run of a program.
+#[doc(hidden)]
 pub struct Run {
     program: Program,
     command: Vec<OsString>,

@@ -161,11 +161,12 @@ fn what_cannot_be_emulated_gets_its_cause() {
         let message = refusal(&Options::default(), &path);
         assert!(message.contains(cause), "{message}");
     }
-    let options = Options { sysroot: Some(folder.path().join("root")), ..Options::default() };
+    let mut options = Options::default();
+    options.sysroot = Some(folder.path().join("root"));
     let message = refusal(&options, &std::env::current_exe().unwrap());
     assert!(message.contains("root: No such file"), "{message}");
     for qemu in [folder.path().join("qemu"), "/bin/true".into()] {
-        let options = Options { qemu: Some(qemu), ..Options::default() };
+        (options.sysroot, options.qemu) = (None, Some(qemu));
         let message = refusal(&options, &std::env::current_exe().unwrap());
         assert!(message.contains("the package qemu-user"), "{message}");
     }

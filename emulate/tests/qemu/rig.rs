@@ -99,13 +99,12 @@ pub fn each_way(argument: &str, check: impl Fn(&Outcome)) {
 
 pub fn emulate(target: &Target, program: &Path, argument: &str, way: Way) -> Outcome {
     println!("{} {way:?}", target.name);
-    let options = Options {
-        qemu: (way == Way::StaticQemu).then(|| STATIC_QEMU.join(format!("qemu-{}", target.name))),
-        sysroot: (target.mode == Mode::A64).then(|| "/usr/aarch64-linux-gnu".into()),
-        cpu: Some(target.cpu.into()),
-        seed: Some(1),
-        force_log: way == Way::ForcedLog,
-    };
+    let mut options = Options::default();
+    options.qemu =
+        (way == Way::StaticQemu).then(|| STATIC_QEMU.join(format!("qemu-{}", target.name)));
+    options.sysroot = (target.mode == Mode::A64).then(|| "/usr/aarch64-linux-gnu".into());
+    (options.cpu, options.seed) = (Some(target.cpu.into()), Some(1));
+    options.force_log = way == Way::ForcedLog;
     let folder = tempfile::tempdir().unwrap();
     let mut command = vec![program.into(), argument.into()];
     command.extend(matches!(argument, "crash" | "null").then(|| folder.path().into()));

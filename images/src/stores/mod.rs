@@ -9,7 +9,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use self::debuginfod::Debuginfod;
+use self::debuginfod::Debuginfod;
 use self::perf_archive::PerfArchive;
 use crate::contents::Contents;
 use crate::missing::Printable;
@@ -63,7 +63,7 @@ impl Part {
 
 impl Stores {
     /// perf's cache, which is `cache`, or else `PERF_BUILDID_DIR` or `~/.debug`, and the servers
-    /// of [`Debuginfod::from_environment`].
+    /// that `DEBUGINFOD_URLS` names.
     pub fn from_environment(cache: Option<PathBuf>) -> Self {
         let usual = || Some(path_variable("HOME")?.join(".debug"));
         let cache = cache.or_else(|| path_variable("PERF_BUILDID_DIR")).or_else(usual);
@@ -81,11 +81,6 @@ impl Stores {
         if self.archives.iter().all(|archive| archive.path != file) {
             self.archives.push(Arc::new(PerfArchive::new(file)));
         }
-    }
-
-    /// Asks these servers for what no other place has.
-    pub fn set_debuginfod(&mut self, servers: Debuginfod) {
-        self.servers = Some(Arc::new(servers));
     }
 
     /// What searches with these stores, or clones of them, have gone past.

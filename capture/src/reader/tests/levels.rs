@@ -4,6 +4,7 @@ use std::process::Command;
 
 use auxtrace_perf_data::{Aux, AuxFlags, Lost, Record, RecordType, Shed};
 
+use super::losses_with;
 use super::script::{PIECE, Run, STACK_ROOM, Saved, TRACE_ID, comm, encoded, pattern, put, sample};
 use crate::loss::Losses;
 use crate::reader::Config;
@@ -41,7 +42,13 @@ fn stacks_are_cut_below_the_low_level_and_samples_dropped_below_the_critical() {
     // 18 whole samples leave 23,424 bytes, under 24 KiB. 7 cut ones then leave 15,808, under 16.
     let saved = flood(Config::default());
     assert_eq!(saved.stacks(), [vec![(4096, 4096); 18], vec![(1024, 1024); 7]].concat());
-    assert_eq!(saved.outcome.losses, Losses { cut_stacks: 7, samples: 15, ..Losses::default() });
+    assert_eq!(
+        saved.outcome.losses,
+        losses_with(|it| {
+            it.cut_stacks = 7;
+            it.samples = 15;
+        })
+    );
     assert_eq!((told_samples(&saved), told_shed(&saved)), (vec![15], vec![[0, 7, 0]]));
 }
 
@@ -49,7 +56,7 @@ fn stacks_are_cut_below_the_low_level_and_samples_dropped_below_the_critical() {
 fn cutting_can_be_turned_off() {
     let saved = flood(Config { cut_stacks: false, ..Config::default() });
     assert_eq!(saved.stacks(), [(4096, 4096); 20]);
-    assert_eq!(saved.outcome.losses, Losses { samples: 20, ..Losses::default() });
+    assert_eq!(saved.outcome.losses, losses_with(|it| it.samples = 20));
 }
 
 #[test]
@@ -88,14 +95,13 @@ fn trace_gives_way_to_other_records_and_those_to_records_of_losses() {
     let pieces: Vec<_> = saved.pieces().iter().map(|it| (it.offset, it.data.to_vec())).collect();
     assert!(pieces == [(0, pattern(kept)), (100_005, b"restored".into())]);
     let aux_bytes = 100_005 - kept as u64;
-    let losses = Losses {
-        kernel_records: 11,
-        samples: 1,
-        other_records: 124,
-        aux_bytes,
-        aux_truncations: 1,
-        ..Losses::default()
-    };
+    let losses = losses_with(|it| {
+        it.kernel_records = 11;
+        it.samples = 1;
+        it.other_records = 124;
+        it.aux_bytes = aux_bytes;
+        it.aux_truncations = 1;
+    });
     assert_eq!(saved.outcome.losses, losses);
     assert_eq!((told_samples(&saved), told_shed(&saved)), (vec![1], vec![[124, 0, aux_bytes]]));
     let lost = saved.find(|it| if let Record::Lost(lost) = it { Some(lost) } else { None });

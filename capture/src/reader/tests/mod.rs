@@ -13,6 +13,12 @@ use crate::entry::Entry;
 use crate::loss::Losses;
 use crate::source::Piece;
 
+fn losses_with(set: impl FnOnce(&mut Losses)) -> Losses {
+    let mut losses = Losses::default();
+    set(&mut losses);
+    losses
+}
+
 #[test]
 fn a_round_ends_with_its_record_and_an_empty_one_leaves_nothing() {
     let mut run = Run::start(Config::default());
@@ -128,7 +134,7 @@ fn the_pause_after_a_truncation_is_kept_and_is_no_second_loss() {
     });
     let saved = run.finish();
     assert_eq!(saved.find(|it| if let Record::Aux(aux) = it { Some(aux) } else { None }), marks);
-    assert_eq!(saved.outcome.losses, Losses { aux_truncations: 1, ..Losses::default() });
+    assert_eq!(saved.outcome.losses, losses_with(|it| it.aux_truncations = 1));
 }
 
 #[test]
@@ -141,6 +147,6 @@ fn a_malformed_record_is_counted_and_harms_no_other() {
         sink.trace(PIECE, [b"survivor", &[]]);
     });
     let saved = run.finish();
-    assert_eq!(saved.outcome.losses, Losses { other_records: 4, ..Losses::default() });
+    assert_eq!(saved.outcome.losses, losses_with(|it| it.other_records = 4));
     assert_eq!(saved.pieces()[0].data, b"survivor");
 }

@@ -21,7 +21,7 @@ use crate::flow::Thread;
 use crate::pt::config::CpuModel;
 use crate::sideband::Change;
 use crate::stream::Stream;
-use crate::trace::{InputKind, Losses};
+use crate::trace::InputKind;
 
 pub(super) fn read(
     path: &Path,
@@ -103,7 +103,8 @@ fn read_switches(files: &Files, path: &Path, cpu: u32, input: &mut Input) -> Res
                 input.history.changes.extend(switch_changes(switch, id).map(|it| (time, it)));
             }
             (Record::Lost(lost), _) => {
-                input.facts.losses.add(Losses { kernel_records: lost.count, ..Losses::default() });
+                let total = &mut input.facts.losses.kernel_records;
+                *total = total.saturating_add(lost.count);
             }
             _ => {}
         }
