@@ -9,6 +9,7 @@ mod errata;
 mod events;
 mod guests;
 mod model;
+mod periods;
 mod recorder;
 mod snapshots;
 mod time;

@@ -22,6 +22,8 @@ pub struct Run {
     pub code: Vec<u8>,
     pub packets: Vec<u8>,
     pub addresses: Vec<u64>,
+    /// At each PSB, the length of `packets` and of `addresses`.
+    pub syncs: Vec<(usize, usize)>,
 }
 
 #[derive(Default)]
@@ -95,8 +97,10 @@ impl Processor {
         }
     }
 
-    fn psb(&mut self, ip: u64) {
+    /// Gives its offset.
+    fn psb(&mut self, ip: u64) -> usize {
         self.flush();
+        let offset = self.packets.len();
         self.returns.clear();
         self.last_ip = 0;
         self.crystal += 1;
@@ -107,6 +111,7 @@ impl Processor {
         self.put(Packet::ModeExec { cs_l: true, cs_d: false, interrupts: false });
         self.put_address(Packet::Fup, ip);
         self.put(Packet::PsbEnd);
+        offset
     }
 
     fn program(&mut self) -> (Vec<Instruction>, Vec<u8>) {
@@ -172,10 +177,11 @@ pub fn run(seed: u64) -> Run {
     cpu.tnt_capacity = if cpu.below(4) == 0 { 47 } else { 6 };
     let (program, code) = cpu.program();
     let (mut at, mut addresses) = (0, Vec::new());
+    let mut syncs = vec![(0, 0)];
     cpu.psb(BASE);
     for _ in 0..1500 {
         match cpu.below(200) {
-            0 => cpu.psb(program[at].address),
+            0 => syncs.push((cpu.psb(program[at].address), addresses.len())),
             1 => {
                 cpu.flush();
                 cpu.put_address(Packet::Fup, program[at].address);
@@ -187,6 +193,6 @@ pub fn run(seed: u64) -> Run {
         addresses.push(program[at].address);
         at = cpu.step(&program, at);
     }
-    cpu.psb(program[at].address);
-    Run { code, packets: cpu.packets, addresses }
+    syncs.push((cpu.psb(program[at].address), addresses.len()));
+    Run { code, packets: cpu.packets, addresses, syncs }
 }

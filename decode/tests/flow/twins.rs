@@ -5,6 +5,7 @@ use proptest::prelude::*;
 
 use crate::builder::BASE;
 use crate::model::{self, Run};
+use crate::periods::damage;
 use crate::recorder::{Item, What, addresses, record};
 
 /// The code is cut into two mappings at `split`.
@@ -50,6 +51,13 @@ proptest! {
             prop_assert_eq!(items.iter().find(|(_, what)| is_fault(what)), None);
             prop_assert_eq!(&addresses(&items), &run.addresses);
         }
+    }
+
+    #[test]
+    fn damage_stays_near_its_period(seed: u64, split: prop::sample::Index, damage in damage()) {
+        let run = model::run(seed);
+        let open = |packets| trace(&Run { packets, ..model::run(seed) }, split);
+        damage.stays_near(&run.packets, &run.addresses, &run.syncs, open)?;
     }
 
     #[test]

@@ -7,7 +7,9 @@ use tempfile::TempDir;
 use super::armv7_core::{self as model, Unit};
 use super::{
     decoders_agree, error_names, every_decoder_finds, open, opencsd, ran, seeded, snapshot,
+    stays_near,
 };
+use crate::periods::damage;
 use crate::recorder::{addresses, record};
 
 const ETM3: Unit = Unit {
@@ -36,6 +38,13 @@ proptest! {
         let core = model::run(unit, seed);
         let folder = folder_of(unit, &core.program.code, &core.packets);
         every_decoder_finds(&folder, &core.steps, core.cycles)?;
+    }
+
+    #[test]
+    fn damage_stays_near_its_period(unit in unit(), seed: u64, damage in damage()) {
+        let core = model::run(unit, seed);
+        let folder = folder_of(unit, &core.program.code, &core.packets);
+        stays_near(&damage, (&core.packets, &core.steps, &core.syncs), &folder)?;
     }
 
     #[test]

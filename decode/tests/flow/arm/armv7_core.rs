@@ -48,6 +48,8 @@ pub struct Core {
     pub packets: Vec<u8>,
     pub steps: Vec<Step>,
     pub cycles: u64,
+    /// At each A-Sync, the length of `packets` and of `steps`.
+    pub syncs: Vec<(usize, usize)>,
     rng: TestRng,
     /// The index of the next instruction.
     next: usize,
@@ -68,6 +70,7 @@ pub fn run(unit: Unit, seed: u64) -> Core {
         packets: Vec::new(),
         steps: Vec::new(),
         cycles: 0,
+        syncs: Vec::new(),
         rng,
         next: 0,
         untraced: None,
@@ -190,6 +193,7 @@ impl Core {
         let next = &self.program.instructions[self.next];
         let address = (next.address | u32::from(next.thumb)).to_le_bytes();
         let (info, id) = ([reason << 5 | 1], self.context_id.to_le_bytes());
+        self.syncs.push((self.packets.len(), self.steps.len()));
         self.packets.extend([0, 0, 0, 0, 0, 0x80, 0x08]);
         if self.unit.is_ptm {
             self.packets.extend([&address[..], &info].concat());

@@ -9,7 +9,9 @@ use tempfile::TempDir;
 use super::etm4_core::{self as model, Core, Unit};
 use super::{
     decoders_agree, error_names, every_decoder_finds, open, opencsd, ran, seeded, snapshot,
+    stays_near,
 };
+use crate::periods::damage;
 use crate::recorder::{addresses, record};
 
 const RESERVED_HEADER: u8 = 0x84;
@@ -42,6 +44,13 @@ proptest! {
     fn flow_is_what_the_model_ran(unit in unit(), seed: u64) {
         let core = model::run(unit, seed);
         every_decoder_finds(&folder_of(unit, &core), &core.steps, core.cycles)?;
+    }
+
+    #[test]
+    fn damage_stays_near_its_period(unit in unit(), seed: u64, damage in damage()) {
+        let core = model::run(unit, seed);
+        let folder = folder_of(unit, &core);
+        stays_near(&damage, (&core.packets, &core.steps, &core.syncs), &folder)?;
     }
 
     #[test]

@@ -17,6 +17,7 @@ use proptest::test_runner::RngSeed;
 use tempfile::TempDir;
 
 use self::program::Program;
+use crate::periods::Damage;
 use crate::recorder::{Item, What, addresses, record};
 use crate::twins::first_difference;
 
@@ -70,6 +71,19 @@ fn steps(items: &[Item]) -> Vec<Step> {
 fn ran(steps: &[Step]) -> Vec<u64> {
     let ip = |step: &Step| if let Step::Ran { ip, .. } = *step { Some(ip) } else { None };
     steps.iter().filter_map(ip).collect()
+}
+
+/// `syncs` has the length of `packets` and of `steps` at each A-Sync.
+fn stays_near(
+    damage: &Damage,
+    (packets, steps, syncs): (&[u8], &[Step], &[(usize, usize)]),
+    folder: &TempDir,
+) -> Result<(), TestCaseError> {
+    let starts: Vec<_> = syncs.iter().map(|&(at, step)| (at, ran(&steps[..step]).len())).collect();
+    damage.stays_near(packets, &ran(steps), &starts, |packets| {
+        fs::write(folder.path().join("trace"), packets).unwrap();
+        open(folder)
+    })
 }
 
 /// Counts a chunk's cycles.
