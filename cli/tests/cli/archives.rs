@@ -12,7 +12,7 @@ use crate::recording::{BASE, LONG, LONG_BURST, Recording, SHORT, SHORT_BURST, bu
 use crate::support::{Run, Scratch, demo, demo_trace};
 
 const SECRET: &[u8] = b"root:a-secret-that-must-stay:19000:0:99999:7:::\n";
-const FRAME: &[u8] = b"\x28\xb5\x2f\xfd";
+pub const FRAME: &[u8] = b"\x28\xb5\x2f\xfd";
 
 /// An ELF executable whose 120 bytes of headers are followed by `code`, which it loads at `BASE`.
 fn elf(code: &[u8]) -> Vec<u8> {
@@ -38,15 +38,23 @@ fn frames(archive: &[u8]) -> Vec<usize> {
 }
 
 /// The archive with another manifest.
-fn edited(archive: &[u8], edit: impl FnOnce(&mut Value)) -> Vec<u8> {
+pub fn edited(archive: &[u8], edit: impl FnOnce(&mut Value)) -> Vec<u8> {
+    rewritten(archive, |text| {
+        let mut manifest = serde_json::from_slice(text).unwrap();
+        edit(&mut manifest);
+        *text = manifest.to_string().into();
+    })
+}
+
+/// The archive with another text in place of its manifest.
+pub fn rewritten(archive: &[u8], edit: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let (first, rest) = archive.split_at(frames(archive)[1]);
     let member = zstd::decode_all(first).unwrap();
-    let text = member[512..].split(|&byte| byte == 0).next().unwrap();
-    let mut manifest = serde_json::from_slice(text).unwrap();
-    edit(&mut manifest);
-    let (mut header, text) = (member[..512].to_vec(), manifest.to_string());
+    let mut text = member[512..].split(|&byte| byte == 0).next().unwrap().to_vec();
+    edit(&mut text);
+    let mut header = member[..512].to_vec();
     write!(&mut header[124..136], "{:011o}\0", text.len()).unwrap();
-    [&zstd::encode_all(&[&header, text.as_bytes()].concat()[..], 1).unwrap(), rest].concat()
+    [&zstd::encode_all(&[header, text].concat()[..], 1).unwrap(), rest].concat()
 }
 
 fn demo_archive() -> (Vec<u8>, Value) {

@@ -98,7 +98,7 @@ pub fn snapshot(trace: &[u8]) -> Scratch {
 }
 
 /// A system call, an interrupt and a hypervisor call, then T32, A32, and seven untraced instructions.
-fn tour() -> Vec<Packet> {
+pub fn tour() -> Vec<Packet> {
     let address = |value| Address { value, thumb: value == 0x101c };
     let to = |value| Packet::Address(address(value));
     let enter = |value, aarch64| {

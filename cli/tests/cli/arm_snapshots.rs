@@ -50,7 +50,7 @@ fn addresses(scratch: &Scratch) -> String {
 }
 
 /// Frames in `ETB_0`, where a second source has the ID 0x14 and is of this type.
-fn two_sources(model: &str, writes: &[(u8, &[u8])]) -> Scratch {
+pub fn two_sources(model: &str, writes: &[(u8, &[u8])]) -> Scratch {
     let (mut frames, mut formatter) = (Vec::new(), Formatter::default());
     for (id, bytes) in writes {
         formatter.push(*id, bytes, &mut frames);

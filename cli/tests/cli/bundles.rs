@@ -14,7 +14,7 @@ const LOAD_ADDRESS: u64 = 0x40_0000;
 const TEXT: u64 = 0x40_1000;
 
 /// A folder with the demo as `copy` and its packets as `pt`; and how many instructions they hold.
-fn demo_files() -> (Scratch, u64) {
+pub fn demo_files() -> (Scratch, u64) {
     let data = PerfData::parse(fs::read(demo("perf.data")).unwrap().into()).unwrap();
     let pieces = data.records().filter_map(|record| match record.parse().unwrap() {
         Record::Auxtrace(piece) => Some(piece.data),
@@ -38,7 +38,7 @@ fn per_thread(load_address: &Value) -> Value {
     })
 }
 
-fn per_core() -> Value {
+pub fn per_core() -> Value {
     let mut bundle = per_thread(&json!(LOAD_ADDRESS));
     bundle["processes"][0]["threads"] = json!([]);
     bundle["cpus"] = json!([{"id": 5, "iptTrace": "pt", "contextSwitchTrace": "switches"}]);
@@ -47,7 +47,7 @@ fn per_core() -> Value {
 }
 
 /// A `SWITCH_CPU_WIDE` record: thread 8 of process 7 takes over from the idle thread at time 1.
-fn switch_in() -> Vec<u8> {
+pub fn switch_in() -> Vec<u8> {
     [15, 32 << 16, 0, 0, 7, 8, 1, 0].map(u32::to_le_bytes).concat()
 }
 

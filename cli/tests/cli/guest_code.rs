@@ -172,7 +172,7 @@ fn inside(tsc: impl Fn(u64) -> u64) -> Vec<u8> {
     recording.bytes()
 }
 
-fn with_guest_data(name: &str) -> Scratch {
+pub fn with_guest_data(name: &str) -> Scratch {
     let scratch = host(name, &[200, 400]).save();
     scratch.write("in/guest.data", inside(|time| time + OFFSET));
     scratch.write("in/scaled.data", inside(|time| 4 * time + 9));

@@ -7,7 +7,7 @@ use auxtrace_perf_data::{
 use crate::recording::{BASE, LONG, LONG_BURST, Recording, SHORT, SHORT_BURST, burst, mapping};
 use crate::support::{Scratch, pick};
 
-const COUNTER: u64 = 1;
+pub const COUNTER: u64 = 1;
 
 fn words(words: &[u64]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
@@ -15,7 +15,7 @@ fn words(words: &[u64]) -> Vec<u8> {
 
 /// `first` at 100, replaced by `second` at 200; `third`, made elsewhere, moves there at 300.
 /// The process is 9 in its own namespace. The file is begun at 50, and its clock is `ahead`.
-fn dump(flags: u64, ahead: u64) -> Vec<u8> {
+pub fn dump(flags: u64, ahead: u64) -> Vec<u8> {
     let load = |time: u64, address, index, name: &str, code: &[u8]| {
         let (size, len) = ((57 + name.len() + code.len()) as u64, code.len() as u64);
         let fields = words(&[size << 32, time + ahead, 9, address, address, len, index]);
@@ -32,7 +32,7 @@ fn dump(flags: u64, ahead: u64) -> Vec<u8> {
 }
 
 /// Runs the code at 110, 210, 220 and 310. perf's clock is 1,000 ahead of the counter.
-fn traced() -> Scratch {
+pub fn traced() -> Scratch {
     let AuxtraceInfo::IntelPt(mut info) = Recording::info() else { unreachable!() };
     info.time_conv.zero = 1000;
     let mut recording = Recording::new(None, Some(AuxtraceInfo::IntelPt(info)));

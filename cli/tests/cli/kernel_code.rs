@@ -16,18 +16,18 @@ const PID: i32 = 50;
 const NOPS: &[u8] = b"\x90\x90\x90\x75\xfb\xff\xe0";
 
 /// A kernel whose `_stext` is at `start`.
-fn kernel_at(start: u64, edit: impl FnOnce(&mut Head)) -> Recording {
+pub fn kernel_at(start: u64, edit: impl FnOnce(&mut Head)) -> Recording {
     let mut recording = Recording::with(None, Some(Recording::info()), edit);
     let kernel = Mmap { start, pgoff: start, ..mapping(-1, "[kernel.kallsyms]_stext") };
     recording.add_with(CpuMode::KERNEL.into(), 0, -1, &Record::Mmap(kernel));
     recording
 }
 
-fn poke<'a>(addr: u64, old: &'a [u8], new: &'a [u8]) -> Record<'a> {
+pub fn poke<'a>(addr: u64, old: &'a [u8], new: &'a [u8]) -> Record<'a> {
     Record::TextPoke(TextPoke { addr, old, new })
 }
 
-fn folder(mut recording: Recording, trace: &[u8], kallsyms: &[u8], kcore: &[u8]) -> Scratch {
+pub fn folder(mut recording: Recording, trace: &[u8], kallsyms: &[u8], kcore: &[u8]) -> Scratch {
     recording.trace(PID, 0, trace);
     Scratch::with(&[
         ("perf.data/data", &recording.bytes()),

@@ -3,7 +3,7 @@
 mod explain;
 mod machine;
 mod shards;
-mod tracepoints;
+pub mod tracepoints;
 
 use serde_json::{Value, json};
 

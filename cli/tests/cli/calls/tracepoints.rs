@@ -114,8 +114,8 @@ fn hostile_text_stays_text_and_bad_formats_are_named() {
         ("\"%d".to_owned(), "is cut short"),
         ("\"%d\", (1 +".to_owned(), "is cut short"),
         ("\"%d\", REC->nothing".to_owned(), "lacks the field `nothing`"),
-        (format!("\"%d\", {}", "(".repeat(100_000)), "nested too deeply"),
-        (format!("\"%d\", {}", "1 ? 1 : ".repeat(100_000)), "nested too deeply"),
+        (format!("\"%d\", {}", "(".repeat(100_000)), "the limit of 128"),
+        (format!("\"%d\", {}", "1 ? 1 : ".repeat(100_000)), "the limit of 128"),
     ] {
         let run = with(&print);
         run.assert_warns(words);
@@ -198,6 +198,17 @@ fn exits(by_handler: bool) -> Scratch {
         }
     }
     save(machine.work(200), &extras, formats(PRINTS))
+}
+
+/// A host and a guest to which a little of everything happens.
+pub fn eventful() -> [Scratch; 2] {
+    let (mut machine, gone) = preempted();
+    machine.call("handle").ptwrite(5).frequency(20).syscall().work(10).iret().migrate(300, true);
+    machine.call("parse").overflow(40).work(10).untraced_syscall(200, true).ret().sync(24);
+    machine.interrupt("asm_exc_page_fault").work(20).iret().tail_call("reply").ret().work(10);
+    let extras =
+        vec![switch(gone, TID, 0, 8, *b"backup\0\0"), switch(gone + 980, 8, 1, TID, [0; 8])];
+    [save(&mut machine, &extras, formats(PRINTS)), exits(false)]
 }
 
 #[test]

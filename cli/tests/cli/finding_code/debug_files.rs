@@ -75,4 +75,21 @@ fn mini_debug_info_adds_to_the_dynamic_symbols() {
     let run = scratch.run("script --itrace=b -F ip,addr,sym");
     assert!(run.out.contains("exported"), "{run:?}");
     run.assert_warns(".gnu_debugdata");
+
+    scratch.shell(
+        "head -c 269000000 /dev/zero | xz -0 -C none >mini.xz
+         objcopy --update-section .gnu_debugdata=mini.xz bin/app",
+    );
+    scratch.run(NAMES).assert_warns("the limit of 256 MiB for MiniDebugInfo");
+}
+
+#[test]
+#[ignore = "needs binutils"]
+fn a_compressed_section_that_claims_too_much_is_not_unpacked() {
+    let scratch = Scratch::traced();
+    scratch.write("bomb", [&b"ZLIB"[..], &(1_u64 << 31).to_be_bytes(), &[0; 20]].concat());
+    scratch.shell("objcopy -R .debug_info --add-section .zdebug_info=bomb bin/app");
+    let words = "the limit of 256 MiB plus 4096 times the compressed size for a compressed section";
+    let run = scratch.run("export --format lcov");
+    assert!(run.status == Some(1) && run.err.contains(words), "{run:?}");
 }

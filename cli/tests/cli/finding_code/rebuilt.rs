@@ -128,6 +128,9 @@ fn perfs_own_cache_and_archive_are_read() {
     let run = scratch.run("stats --json --perf-archive packed");
     run.assert_refused("wrong_build_id");
     run.assert_warns("packed was skipped");
+
+    scratch.shell("truncate -s 5G big; tar c big | head -c 512 | bzip2 >packed");
+    scratch.run("stats --perf-archive packed").assert_warns("the limit of 4 GiB");
     scratch.run("stats --perf-archive absent").assert_fails(1, "absent is not a file");
 }
 
