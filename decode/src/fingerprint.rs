@@ -30,7 +30,10 @@ impl Decoder<'_> {
     /// included. Shards fit together only if it is the same for all.
     pub fn fingerprint(&self) -> u128 {
         let Self { trace, selection, chunk_bytes, detail, ignore_time, .. } = self;
-        let cuts = (env!("CARGO_PKG_VERSION"), selection, chunk_bytes, detail, ignore_time);
+        // With guests' own threads, a selection of threads skips no chunk, so the borders move.
+        let threads = trace.sideband().has_guest_threads();
+        let release = env!("CARGO_PKG_VERSION");
+        let cuts = (release, selection, chunk_bytes, detail, ignore_time, threads);
         number(Sha256::new_with_prefix(format!("{cuts:?} {:?} {:?}", trace.pt, trace.tsc_offsets)))
     }
 }

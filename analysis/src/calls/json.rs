@@ -128,7 +128,14 @@ impl Serialize for Limited<'_> {
         let rows = || calls.rows.iter().take(limit).map(|(id, tally)| calls.row_json(*id, tally));
         all.serialize_entry("functions", &Streamed(rows))?;
         if calls.options.slowest > 0 {
-            let slowest = || calls.slowest.iter().map(|call| calls.call_json(call));
+            let entry = |(nth, call): (usize, &Call)| {
+                let mut entry = calls.call_json(call);
+                if let Some(name) = calls.origins.get(nth) {
+                    entry.set("recording", escape(name.as_bytes()));
+                }
+                entry
+            };
+            let slowest = || calls.slowest.iter().enumerate().map(entry);
             all.serialize_entry("slowest", &Streamed(slowest))?;
         }
         if !calls.triggers.is_empty() {

@@ -131,6 +131,8 @@ pub struct Calls {
     /// The costliest first.
     rows: Vec<(FunctionId, Tally)>,
     slowest: Vec<Call>,
+    /// The recording of each of those, if there are several.
+    origins: Vec<String>,
     explanation: Option<Explanation>,
     /// `None` if the trace has none that moves.
     clock: Option<Clock>,
@@ -173,6 +175,7 @@ impl Calls {
             functions,
             rows,
             slowest: ranked.pop().unwrap_or_default(),
+            origins: Vec::new(),
             explanation: None,
             clock: is_timed.then_some(Clock { base, resolution }),
             is_emulated,

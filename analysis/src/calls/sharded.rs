@@ -1,5 +1,7 @@
 //! The lengths of calls, in parts.
 
+use std::collections::BTreeMap;
+
 use auxtrace_decode::{Decoder, TimeBase};
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +24,8 @@ impl Calls {
             Piece::new(decoder, |pass, functions| options.gather(pass, functions));
         let (subject, slowest) = (options.subject.clone(), options.slowest);
         let settings = Settings { subject, slowest, time_base: decoder.trace().time_base() };
-        Ok(Part::new::<Sharded>(decoder, &problems, settings, (piece, Facts::of(decoder))))
+        let piece = (piece, Facts::of(decoder), decoder.trace().fingerprint());
+        Ok(Part::new::<Sharded>(decoder, &problems, settings, piece))
     }
 }
 
@@ -44,8 +47,10 @@ impl Settings {
 
 impl Kind for Sharded {
     type Settings = Settings;
-    type Piece = (Piece<Gathered>, Facts);
-    type Total = (Total<Gathered>, Facts);
+    /// With its recording's fingerprint.
+    type Piece = (Piece<Gathered>, Facts, u128);
+    /// With that of each of the slowest calls.
+    type Total = (Total<Gathered>, Facts, Vec<u128>);
     type Output = Result<Calls, Error>;
 
     fn command(Settings { subject, slowest, time_base }: &Settings) -> String {
@@ -71,15 +76,20 @@ impl Kind for Sharded {
         piece.0.join(next.0);
     }
 
-    fn fold(settings: &Settings, (piece, facts): Self::Piece) -> Self::Total {
-        (piece.fold(|pass, functions| settings.options().gather(pass, functions)), facts)
+    fn fold(settings: &Settings, (piece, facts, origin): Self::Piece) -> Self::Total {
+        let total = piece.fold(|pass, functions| settings.options().gather(pass, functions));
+        let origins = vec![origin; total.sums.ranked.last().map_or(0, Vec::len)];
+        (total, facts, origins)
     }
 
-    fn add(settings: &Settings, (total, facts): &mut Self::Total, other: Self::Total) {
+    fn add(settings: &Settings, (total, facts, origins): &mut Self::Total, other: Self::Total) {
         total.add(other.0);
-        for calls in &mut total.sums.ranked {
-            calls.sort_by_key(|call| (call.slowness(), total.catalog.sort_key(call.function)));
-            calls.truncate(settings.slowest);
+        if let Some(calls) = total.sums.ranked.last_mut() {
+            let mut all: Vec<_> = calls.drain(..).zip(origins.drain(..).chain(other.2)).collect();
+            all.sort_by_key(|(it, origin)| {
+                (it.slowness(), total.catalog.sort_key(it.function), *origin)
+            });
+            (*calls, *origins) = all.into_iter().take(settings.slowest).unzip();
         }
         facts.is_emulated |= other.1.is_emulated;
         facts.triggers.extend(other.1.triggers);
@@ -90,9 +100,18 @@ impl Kind for Sharded {
         });
     }
 
-    fn finish(settings: Settings, (total, facts): Self::Total) -> Self::Output {
+    fn finish(settings: Settings, (total, facts, _): Self::Total) -> Self::Output {
         let functions = total.catalog.into_list();
         Calls::rank(settings.options(), functions, total.sums, settings.time_base, facts)
+    }
+
+    fn finish_several(
+        settings: Settings,
+        total: Self::Total,
+        names: &BTreeMap<u128, String>,
+    ) -> Self::Output {
+        let origins = total.2.iter().map(|it| names.get(it).cloned().unwrap_or_default()).collect();
+        Self::finish(settings, total).map(|calls| Calls { origins, ..calls })
     }
 
     fn is_sound(settings: &Settings, total: Option<&Self::Total>, pieces: &[&Self::Piece]) -> bool {
@@ -103,8 +122,8 @@ impl Kind for Sharded {
                     _ => piece.is_sound::<Vec<Vec<Call>>>(),
                 }
         };
-        total.is_none_or(|(total, _)| total.is_sound() && total.sums.is_sound())
-            && pieces.iter().all(|(piece, _)| is_sound(piece))
+        total.is_none_or(|(total, ..)| total.is_sound() && total.sums.is_sound())
+            && pieces.iter().all(|(piece, ..)| is_sound(piece))
     }
 }
 

@@ -9,6 +9,7 @@ use super::histogram::Histogram;
 use super::ranking::Call;
 use super::tally::Tally;
 use super::{Calls, Subject};
+use crate::count::{Count, sum_of};
 use crate::report::table::{self, plain};
 use crate::stacks::{FunctionId, file_name};
 use crate::text::{counted, elapsed, grouped};
@@ -22,9 +23,9 @@ const LONGEST_PATH: usize = 12;
 /// A histogram in one cell. Both axes are logarithmic, so that a single outlier shows.
 fn spark(histogram: &Histogram, greatest: u64) -> String {
     let bits = |value: u64| value.checked_ilog2().map_or(0, |power| power as usize + 1);
-    let mut counts = [0; SPARK_WIDTH];
+    let mut counts = [0_u64; SPARK_WIDTH];
     for (least, count) in histogram.octaves() {
-        counts[bits(least) * SPARK_WIDTH / (bits(greatest) + 1)] += count;
+        counts[bits(least) * SPARK_WIDTH / (bits(greatest) + 1)].grow(count);
     }
     let most = counts.into_iter().map(bits).max().unwrap_or(0).max(2);
     let height = |count| SPARKS[(bits(count) - 1) * (SPARKS.len() - 1) / (most - 1)];
@@ -52,10 +53,11 @@ impl Calls {
         }
         if !self.slowest.is_empty() {
             writeln!(out, "\nThe slowest; `auxtrace script --tid TID --time RANGE` shows each:\n")?;
-            self.write_calls(
-                out,
-                self.slowest.iter().map(|call| (call, self.name(call.function))),
-            )?;
+            let calls = self.slowest.iter().enumerate().map(|(nth, call)| {
+                let origin = self.origins.get(nth).map(|name| format!(" in {name}"));
+                (call, self.name(call.function) + origin.as_deref().unwrap_or_default())
+            });
+            self.write_calls(out, calls)?;
         }
         self.write_triggers(out)?;
         match &self.explanation {
@@ -121,7 +123,7 @@ impl Calls {
         let last_of = |least: u64| least.checked_mul(2).map_or(u64::MAX, |next| next.max(1) - 1);
         let mut octaves = lengths.octaves();
         let short = octaves.partition_point(|it| self.is_too_short(Some(last_of(it.0))));
-        let count = octaves.drain(..short).map(|(_, count)| count).sum();
+        let count = sum_of(octaves.drain(..short).map(|(_, count)| count));
         octaves.splice(..0, (count > 0).then_some((0, count)));
         let most = octaves.iter().map(|&(_, count)| count).max().unwrap_or(1);
         let row = |&(least, count): &(u64, u64)| {

@@ -85,6 +85,10 @@ impl<K: Kind> Ledger<K> {
         let mut lacking: Vec<_> = self.recordings.values().filter_map(Recording::lack).collect();
         lacking.sort();
         match self.total {
+            Some(total) if lacking.is_empty() && self.recordings.len() > 1 => {
+                let names = self.recordings.into_iter().map(|(id, it)| (id, it.remarks.name));
+                Ok(K::finish_several(self.settings, total, &names.collect()))
+            }
             Some(total) if lacking.is_empty() => Ok(K::finish(self.settings, total)),
             _ => Err(PartError::Missing(listed(lacking, "; ", "recordings"))),
         }

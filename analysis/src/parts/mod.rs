@@ -24,8 +24,11 @@ mod image_key;
 mod kinds;
 mod ledger;
 mod remarks;
+#[cfg(test)]
+mod tests;
 pub(crate) mod time_base;
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 
 use auxtrace_decode::Decoder;
@@ -64,6 +67,15 @@ pub(crate) trait Kind {
     fn add(settings: &Self::Settings, total: &mut Self::Total, other: Self::Total);
 
     fn finish(settings: Self::Settings, total: Self::Total) -> Self::Output;
+
+    /// The same for several recordings, whose names are given by fingerprint.
+    fn finish_several(
+        settings: Self::Settings,
+        total: Self::Total,
+        _names: &BTreeMap<u128, String>,
+    ) -> Self::Output {
+        Self::finish(settings, total)
+    }
 
     /// Whether what was read from a file can be used, such as that its indices are in range.
     fn is_sound(
@@ -119,7 +131,7 @@ impl Part {
     /// Reads what [`write`](Self::write) wrote, in this release or an earlier one.
     pub fn read(input: impl Read) -> Result<Self, PartError> {
         let part: Self = container::read(input)?;
-        if part.body.book().is_sound() { Ok(part) } else { Err(PartError::Damaged) }
+        if part.body.book().is_sound() { Ok(part) } else { Err(PartError::Unsound) }
     }
 
     /// Writes it with its version and a checksum.

@@ -9,7 +9,8 @@ use auxtrace_images::{Image, Images};
 
 use super::outline::Outline;
 use super::tally::Tally;
-use super::{Counts, File, Identity};
+use super::{Counts, File};
+use crate::parts::ImageKey;
 use crate::stacks::file_name;
 
 /// A shorter word is more likely a file's name than the start of a build ID.
@@ -63,17 +64,17 @@ impl Counts {
     /// its build ID or the start of that. A copy is used for its symbols and lines.
     pub fn binary(&self, wanted: &OsStr) -> Result<Binary<'_>, BinaryError> {
         let copy = copy_at(wanted);
-        let identity = copy.as_deref().map(Identity::of);
+        let identity = copy.as_deref().map(ImageKey::of_file);
         let file = self.find(&wanted.to_string_lossy(), identity.as_ref())?;
         copy.map_or_else(|| file.binary(), |copy| file.binary_in(Cow::Owned(Outline::of(copy))))
     }
 
     /// The file of which `text` is the path of a `copy`, or else the one that it is a name for.
-    pub(super) fn find(&self, text: &str, copy: Option<&Identity>) -> Result<&File, BinaryError> {
+    pub(super) fn find(&self, text: &str, copy: Option<&ImageKey>) -> Result<&File, BinaryError> {
         if self.files.is_empty() {
             return Err(BinaryError::NothingRan);
         }
-        let fits = |(identity, file): &(&Identity, &File)| {
+        let fits = |(identity, file): &(&ImageKey, &File)| {
             copy.map_or_else(|| file.is_called(identity, text), |copy| copy == *identity)
         };
         match self.files.iter().filter(fits).collect::<Vec<_>>()[..] {
@@ -107,8 +108,8 @@ impl File {
         is_in_user_space && !is_library && !name.starts_with('[')
     }
 
-    pub(super) fn is_called(&self, identity: &Identity, text: &str) -> bool {
-        let is_build_id = matches!(identity, Identity::BuildId(_));
+    pub(super) fn is_called(&self, identity: &ImageKey, text: &str) -> bool {
+        let is_build_id = matches!(identity, ImageKey::BuildId(_));
         // perf pads a short ID with zeros.
         let has_id = text.len() >= SHORTEST_ID
             && is_build_id
@@ -129,11 +130,11 @@ impl Binary<'_> {
     }
 }
 
-fn describe<'a>(files: impl Iterator<Item = (&'a Identity, &'a File)>) -> Vec<String> {
+fn describe<'a>(files: impl Iterator<Item = (&'a ImageKey, &'a File)>) -> Vec<String> {
     let mut names: Vec<_> = files
         .map(|(identity, file)| match identity {
-            Identity::BuildId(_) => format!("{} ({identity})", file.name()),
-            Identity::Contents(..) => file.name().to_owned(),
+            ImageKey::BuildId(_) => format!("{} ({identity})", file.name()),
+            ImageKey::Contents(_) | ImageKey::Name(_) => file.name().to_owned(),
         })
         .collect();
     names.sort_unstable();

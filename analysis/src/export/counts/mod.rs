@@ -32,12 +32,11 @@ mod tests;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
-use std::fmt;
-use std::hash::{BuildHasher, Hash};
+use std::hash::Hash;
 
 use auxtrace_decode::Decoder;
-use auxtrace_images::{Image, ImageId};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use auxtrace_images::ImageId;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use self::binary::{Binary, BinaryError};
@@ -48,20 +47,13 @@ use self::outline::Outline;
 pub use self::sharded::{Format, Merged};
 use self::tally::Tally;
 use crate::Problems;
+use crate::count::Count;
+use crate::parts::ImageKey;
 
 /// How often each piece of each file's code ran, over any number of traces.
 #[derive(Debug, Default)]
 pub struct Counts {
-    files: BTreeMap<Identity, File>,
-}
-
-/// What makes the images of two recordings the same.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-enum Identity {
-    BuildId(Vec<u8>),
-    /// The file's length, and a hash of its bytes. Were the hash to change, such a file in an
-    /// earlier release's part would count as another.
-    Contents(usize, u64),
+    files: BTreeMap<ImageKey, File>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -90,7 +82,7 @@ impl Counts {
         &mut self,
         mut all: Tallies,
         counters: Vec<Counter>,
-        mut identified: impl FnMut(ImageId, &Identity),
+        mut identified: impl FnMut(ImageId, &ImageKey),
     ) -> Problems {
         let mut problems = Problems::default();
         for mut counter in counters {
@@ -101,7 +93,7 @@ impl Counts {
             }
         }
         for (id, image) in std::mem::take(&mut all.images) {
-            let (identity, tally) = (Identity::of(&image), std::mem::take(all.of(id)));
+            let (identity, tally) = (ImageKey::of_file(&image), std::mem::take(all.of(id)));
             identified(id, &identity);
             let names = [image.name().to_owned()].into();
             File { names, outline: Outline::of(image), tally }.add_to(&mut self.files, identity);
@@ -115,7 +107,7 @@ impl File {
         self.names.first().map_or("", String::as_str)
     }
 
-    fn add_to(self, files: &mut BTreeMap<Identity, Self>, identity: Identity) {
+    fn add_to(self, files: &mut BTreeMap<ImageKey, Self>, identity: ImageKey) {
         match files.entry(identity) {
             Entry::Vacant(place) => drop(place.insert(self)),
             Entry::Occupied(known) => {
@@ -124,31 +116,6 @@ impl File {
                 known.outline.merge(self.outline);
                 known.tally.merge(self.tally);
             }
-        }
-    }
-}
-
-impl Identity {
-    fn of(image: &Image) -> Self {
-        match (image.build_id(), image.bytes().unwrap_or_default()) {
-            (Some(id), _) => Self::BuildId(id.as_bytes().to_vec()),
-            // A kernel's memory is too large to read through, and changes as it runs.
-            (None, bytes) => {
-                const HASHED: usize = 256 << 20;
-                Self::Contents(
-                    bytes.len(),
-                    FxBuildHasher.hash_one(&bytes[..bytes.len().min(HASHED)]),
-                )
-            }
-        }
-    }
-}
-
-impl fmt::Display for Identity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::BuildId(id) => id.iter().try_for_each(|byte| write!(f, "{byte:02x}")),
-            Self::Contents(length, hash) => write!(f, "{length} bytes with hash {hash:x}"),
         }
     }
 }
@@ -169,6 +136,6 @@ fn add_counts<K: Eq + Hash>(sums: &mut FxHashMap<K, u64>, mut more: FxHashMap<K,
         std::mem::swap(sums, &mut more);
     }
     for (key, count) in more {
-        *sums.entry(key).or_default() += count;
+        sums.entry(key).or_default().grow(count);
     }
 }

@@ -12,8 +12,9 @@ use super::binary::copy_at;
 use super::borders::{Borders, Piece};
 use super::counter::{Counter, Tallies};
 use super::outline::Outline;
-use super::{Binary, BinaryError, Counts, File, Identity};
-use crate::parts::{Kind, Part};
+use super::{Binary, BinaryError, Counts, File};
+use crate::count::Count;
+use crate::parts::{ImageKey, Kind, Part};
 
 /// What a partial result is for, which decides what it keeps of the binary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,7 +46,7 @@ pub(crate) struct Settings {
     format: Format,
     wanted: Option<String>,
     /// Of the file at the path `wanted`, if there is one.
-    copy: Option<Identity>,
+    copy: Option<ImageKey>,
 }
 
 /// Some shards in a row.
@@ -53,11 +54,11 @@ pub(crate) struct Settings {
 pub(crate) struct Stretch {
     files: Files,
     /// By stream. An image is known by its number in the trace, too, as it is without shards.
-    borders: BTreeMap<usize, Borders<(usize, Identity)>>,
+    borders: BTreeMap<usize, Borders<(usize, ImageKey)>>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Files(BTreeMap<Identity, File>);
+pub(crate) struct Files(BTreeMap<ImageKey, File>);
 
 pub(crate) struct Sharded;
 
@@ -83,7 +84,7 @@ impl Counts {
         let settings = Settings {
             format,
             wanted: wanted.map(|it| it.to_string_lossy().into_owned()),
-            copy: copy.as_deref().map(Identity::of),
+            copy: copy.as_deref().map(ImageKey::of_file),
         };
         if let Some((identity, copy)) = settings.copy.as_ref().zip(copy)
             && let Some(file) = counts.files.get_mut(identity)
@@ -138,9 +139,9 @@ impl Files {
         other.0.into_iter().for_each(|(identity, file)| file.add_to(&mut self.0, identity));
     }
 
-    fn add_run(&mut self, piece: Piece<(usize, Identity)>) {
+    fn add_run(&mut self, piece: Piece<(usize, ImageKey)>) {
         if let Some(file) = self.0.get_mut(&piece.image.1) {
-            *file.tally.runs.entry(piece.run).or_default() += 1;
+            file.tally.runs.entry(piece.run).or_default().grow(1);
         }
     }
 

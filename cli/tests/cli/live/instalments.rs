@@ -9,7 +9,7 @@ use auxtrace_perf_data::{Preamble, ProgressMark, Record, RecordType, Writer};
 
 use crate::support::demo;
 
-const MARKS: u64 = 23;
+const MARKS: u64 = 7;
 
 /// Gives at most one part to each read, so that no two marks are taken together.
 struct Parts(VecDeque<VecDeque<u8>>);

@@ -69,8 +69,10 @@ fn the_bytes_of_a_part_depend_on_neither_threads_nor_the_order_of_merging() {
 fn parts_of_the_first_version_still_merge() {
     let truth = demo_trace("perf").1;
     let scratch = Scratch::new();
-    for name in ["stats-1", "stats-2", "report-1", "report-2"] {
-        scratch.write(name, fs::read(demo(&format!("../parts/v1-{name}.part"))).unwrap());
+    for kind in ["stats", "report", "counts", "calls", "folded"] {
+        for name in [1, 2].map(|shard| format!("{kind}-{shard}")) {
+            scratch.write(&name, fs::read(demo(&format!("../parts/v1-{name}.part"))).unwrap());
+        }
     }
     let stats = scratch.run("merge --json stats-2 stats-1").json();
     for key in ["instructions", "taken_branches", "digest"] {
@@ -83,4 +85,33 @@ fn parts_of_the_first_version_still_merge() {
         pick(&report["functions"], &["name", "calls"])[0],
         serde_json::json!(["is_prime", 2000])
     );
+    assert!(scratch.run("merge counts-2 counts-1").out.contains("FNDA:2000,is_prime\n"));
+    let calls = scratch.run("merge --json calls-2 calls-1").json();
+    assert_eq!(pick(&calls["functions"], &["calls", "cut"]), serde_json::json!([[2000, 0]]));
+    let folded = scratch.run("merge folded-2 folded-1").out;
+    let weights = folded.lines().map(|it| it.rsplit(' ').next().unwrap().parse::<u64>().unwrap());
+    assert_eq!(truth["instructions"], weights.sum::<u64>());
+}
+
+#[test]
+fn the_slowest_calls_of_several_recordings_say_where_they_are() {
+    let (scratch, _) = demo_trace("perf");
+    scratch.write("vm.data", fs::read(demo("guests.data")).unwrap());
+    let (mut apart, keys) = (Vec::new(), ["time", "instructions", "recording"]);
+    for name in ["perf.data", "vm.data"] {
+        let command = format!("calls -f partition --slowest 9 {name}");
+        scratch.run(&format!("{command} -o {name}.part"));
+        let mut calls = scratch.run(&format!("{command} --json")).json();
+        for call in calls["slowest"].as_array_mut().unwrap() {
+            assert!(call["recording"].is_null());
+            call["recording"] = name.into();
+        }
+        apart.extend(pick(&calls["slowest"], &keys).as_array().unwrap().clone());
+    }
+    let merged = scratch.run("merge --json perf.data.part vm.data.part").json();
+    let slowest = pick(&merged["slowest"], &keys).as_array().unwrap().clone();
+    assert!(slowest.len() == 9 && slowest.iter().all(|it| apart.contains(it)), "{slowest:?}");
+    assert_eq!(scratch.run("merge --json vm.data.part perf.data.part").json(), merged);
+    let text = scratch.run("merge vm.data.part perf.data.part").out;
+    assert!(text.contains("partition in perf.data\n") && text.contains("partition in vm.data\n"));
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::guest_code::with_guest_data;
 use crate::support::{Scratch, demo_trace};
 
 /// A folder in which each of these has run.
@@ -66,6 +67,14 @@ fn a_part_of_another_run_is_refused() {
     }
     scratch.run("report --shard 2/2 -o b -j 3 --symfs . --strict");
     assert_eq!(scratch.run("merge a b").out, scratch.run("report").out);
+}
+
+#[test]
+fn so_is_a_shard_that_alone_knows_a_guests_threads() {
+    let scratch = with_guest_data("CPU 1/KVM");
+    scratch.run("stats --pid 50 --shard 1/2 -o a");
+    scratch.run("stats --pid 50 --shard 2/2 -o b --guest-data in/guest.data,50");
+    scratch.run("merge a b").assert_fails(1, "b: read perf.data in another way");
 }
 
 #[test]

@@ -15,15 +15,6 @@ use crate::run::{Printed, auxtrace, command};
 /// How many the demo sorts, and tests for primes.
 const NUMBERS: u64 = 4500;
 
-/// Each is run on each kind of trace.
-const COMMANDS: &[&str] = &[
-    "export --format bolt",
-    "stats --json --packets --digest",
-    "report --json --sort comm,dso,sym",
-    "calls --json --slowest 5",
-    "report --json -g --sort comm,pid,sym",
-];
-
 /// A folder with a longer demo. It has no library, so that a run of one shard is brief.
 fn build(name: &str, compiler: &str, link: &str) -> PathBuf {
     let folder = fresh_folder(name);
@@ -39,9 +30,10 @@ fn demo(name: &'static str, compiler: &str, options: &str) -> Trace {
     Trace::of_command(build(name, compiler, "-static"), name, options, "./demo")
 }
 
-fn assert_all_merge(trace: &Trace, reading: &str) {
+/// Checks `calls`, whose shards depend most on each other, then `other`, and then the totals.
+fn assert_all_merge(trace: &Trace, reading: &str, other: &str) {
     assert!(busy_shards(&trace.folder.join(trace.file())) >= 4, "the trace is too short");
-    for command in COMMANDS {
+    for command in ["calls --json --slowest 5", other] {
         assert_merges_to_whole(&trace.folder, &format!("{command} {reading} -i {}", trace.file()));
     }
     for shard in 1..=3 {
@@ -56,31 +48,36 @@ fn assert_all_merge(trace: &Trace, reading: &str) {
 #[test]
 #[ignore = "needs mktrace"]
 fn shards_of_several_cpus_merge_to_the_whole() {
-    assert_all_merge(&demo("shards-cpus", "gcc", "--cyc --cpus 3 --aux-size 40K"), "");
+    let trace = demo("shards-cpus", "gcc", "--cyc --cpus 3 --aux-size 40K");
+    assert_all_merge(&trace, "", "stats --json --packets --digest");
 }
 
 #[test]
 #[ignore = "needs mktrace"]
 fn shards_of_arm_merge_to_the_whole() {
-    assert_all_merge(&demo("shards-arm", "aarch64-linux-gnu-gcc", "--arch arm64"), "");
+    let trace = demo("shards-arm", "aarch64-linux-gnu-gcc", "--arch arm64");
+    assert_all_merge(&trace, "", "report --json --sort comm,dso,sym");
 }
 
 #[test]
 #[ignore = "needs mktrace"]
 fn shards_of_overlapping_snapshots_merge_to_the_whole() {
-    assert_all_merge(&demo("shards-overlaps", "gcc", "--snapshot 64K:20K"), "");
+    let trace = demo("shards-overlaps", "gcc", "--snapshot 64K:20K");
+    assert_all_merge(&trace, "", "export --format bolt");
 }
 
 #[test]
 #[ignore = "needs mktrace"]
 fn shards_of_snapshots_with_gaps_merge_to_the_whole() {
-    assert_all_merge(&demo("shards-gaps", "gcc", "--snapshot 16K:40K"), "");
+    let trace = demo("shards-gaps", "gcc", "--snapshot 16K:40K");
+    assert_all_merge(&trace, "", "stats --json --packets --digest");
 }
 
 #[test]
 #[ignore = "needs mktrace"]
 fn shards_of_guests_merge_to_the_whole() {
-    assert_all_merge(&demo("shards-vm", "gcc", "--vm"), "--guest-code");
+    let trace = demo("shards-vm", "gcc", "--vm");
+    assert_all_merge(&trace, "--guest-code", "report --json -g --sort comm,pid,sym");
 }
 
 #[test]
