@@ -9,6 +9,8 @@ use auxtrace_decode::vm::Guests;
 use auxtrace_decode::{TimeBase, Trace};
 use serde::{Deserialize, Serialize};
 
+use crate::count::Count;
+use crate::stacks::DEPTH;
 use crate::text::{counted, elapsed, escape};
 use crate::vm_time::vcpu_name;
 
@@ -25,7 +27,8 @@ struct Tally {
 
 impl Tally {
     fn add(&mut self, other: Self) {
-        let (count, time) = (self.count + other.count, self.time.saturating_add(other.time));
+        let (count, time) =
+            (self.count.saturating_add(other.count), self.time.saturating_add(other.time));
         let place = |tally: &Self| (tally.stream, tally.offset, tally.ip);
         if place(&other) < place(self) {
             *self = other;
@@ -57,7 +60,8 @@ pub(crate) struct Explained {
     errors: BTreeMap<(String, String), (String, Tally)>,
     /// By the cause's place in its list.
     gaps: BTreeMap<u8, (String, Tally)>,
-    mistimed_guests: Vec<String>,
+    /// Of mistimed guests, and of stacks that were cut.
+    notes: Vec<String>,
     may_be_errata: bool,
     has_several_streams: bool,
     #[serde(with = "crate::parts::time_base")]
@@ -70,8 +74,8 @@ impl Explained {
         other.errors.into_iter().for_each(|(key, found)| add(&mut self.errors, key, found));
         other.gaps.into_iter().for_each(|(key, found)| add(&mut self.gaps, key, found));
         // A shard that meets no guest does not look for any.
-        if self.mistimed_guests.is_empty() {
-            self.mistimed_guests = other.mistimed_guests;
+        if self.notes.is_empty() {
+            self.notes = other.notes;
         }
         self.may_be_errata |= other.may_be_errata;
     }
@@ -88,7 +92,7 @@ impl Explained {
                     name it with --cpu-model FAMILY/MODEL/STEPPING";
         (self.errors.values().map(|found| line("decode error", found)))
             .chain(self.gaps.values().map(|found| line("gap", found)))
-            .chain(self.mistimed_guests.iter().cloned())
+            .chain(self.notes.iter().cloned())
             .chain(self.may_be_errata.then(|| hint.to_owned()))
             .collect()
     }
@@ -115,6 +119,7 @@ pub struct Problems {
     /// By the cause's name and, for missing code, the image's.
     errors: BTreeMap<(&'static str, String), (ErrorCause, Tally)>,
     gaps: BTreeMap<GapCause, Tally>,
+    has_cut_stack: bool,
 }
 
 impl Problems {
@@ -139,6 +144,11 @@ impl Problems {
     pub fn merge(&mut self, other: &Self) {
         other.errors.values().for_each(|(cause, tally)| self.add_error(cause, *tally));
         other.gaps.iter().for_each(|(cause, tally)| self.add_gap(*cause, *tally));
+        self.has_cut_stack |= other.has_cut_stack;
+    }
+
+    pub(crate) fn note_cut_stack(&mut self) {
+        self.has_cut_stack = true;
     }
 
     /// Gives each stream the number that it has in a later instalment.
@@ -174,10 +184,13 @@ impl Problems {
         let may_be_errata = trace.cpu_model().is_none()
             && !trace.is_coresight()
             && self.errors.values().any(|(cause, _)| !lacks_code(cause));
+        let cut = self.has_cut_stack.then(|| {
+            format!("a call stack grew past {DEPTH}, so its calls were cut short and it began anew")
+        });
         Explained {
             errors: errors.collect(),
             gaps: gaps.collect(),
-            mistimed_guests: mistimed_guests(trace).collect(),
+            notes: mistimed_guests(trace).chain(cut).collect(),
             may_be_errata,
             has_several_streams: trace.streams().len() > 1,
             time_base: Some(trace.time_base()),
@@ -195,9 +208,9 @@ impl Problems {
     }
 
     pub(crate) fn errors_by_cause(&self) -> BTreeMap<&'static str, u64> {
-        let mut counts = BTreeMap::new();
+        let mut counts = BTreeMap::<_, u64>::new();
         for ((name, _), (_, tally)) in &self.errors {
-            *counts.entry(*name).or_default() += tally.count;
+            counts.entry(*name).or_default().grow(tally.count);
         }
         counts
     }
