@@ -34,7 +34,8 @@ fn what_is_no_trace_gets_one_line_from_every_command() {
 #[test]
 fn a_path_that_leads_to_no_trace_is_named() {
     let scratch = Scratch::with(&[("folder/other", b"")]);
-    scratch.run("stats").assert_fails(1, "perf.data: No such file");
+    scratch.run("stats").assert_fails(1, "no perf.data here; name a trace");
+    scratch.run("stats gone").assert_fails(1, "gone: No such file");
     scratch.run("stats folder").assert_fails(1, "folder: not a trace");
     scratch.run("stats /dev/null").assert_fails(1, "not a regular file");
     scratch.run("stats new\nline\x1b[2J").assert_fails(1, r"new\x0aline\x1b[2J");
