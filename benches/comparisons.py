@@ -39,7 +39,7 @@ TWO_THREADS = (
 CROWDED = tuple(Comparison(tool(MANY_THREADS), tool(2), ("python", "cc1")) for tool in PARALLEL)
 
 OTHER_WORKLOADS = (
-    Comparison(STATS, run.LIBIPT, UNUSUAL),
+    Comparison(STATS, run.LIBIPT, UNUSUAL, floor=7),
     Comparison(run.stats_judged_by_perf(1), run.PERF, ("threads",)),
     Comparison(run.PACKETS, run.LIBIPT_PACKETS, ("kvm-host-guest",)),
     Comparison(run.stats(2), STATS, (*UNUSUAL, "ric-fib")),

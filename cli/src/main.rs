@@ -9,8 +9,8 @@ mod memory;
 mod output;
 mod progress;
 mod reading;
-mod signals;
 mod sharding;
+mod signals;
 mod usage;
 mod values;
 

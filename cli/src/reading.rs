@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use auxtrace_decode::vm::TscOffset;
 use auxtrace_decode::{
-    AddressRange, Archive, CpuModel, ElfFile, GuestData, OpenError, OpenOptions,
-    OpenProblem, RawFile, Selection, Stores, TimeRanges, Trace, WarningKind,
+    AddressRange, Archive, CpuModel, ElfFile, GuestData, OpenError, OpenOptions, OpenProblem,
+    RawFile, Selection, Stores, TimeRanges, Trace, WarningKind,
 };
 
 pub use self::live::Piped;

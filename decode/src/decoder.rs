@@ -13,7 +13,9 @@ use crate::shard::Shard;
 use crate::trace::Trace;
 
 const DEFAULT_CHUNK_BYTES: usize = 128 << 10;
-const DEFAULT_CACHE_BYTES: usize = 96 << 20;
+/// Each worker's cache may take this much, and its share of what follows.
+const OWN_CACHE_BYTES: usize = 40 << 20;
+const SHARED_CACHE_BYTES: usize = 56 << 20;
 
 /// How much of the flow to recover.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,7 +42,7 @@ pub struct Decoder<'a> {
     /// The only chunks to decode, in order.
     pub(crate) ends: Option<Arc<[Span]>>,
     pub(crate) chunk_bytes: usize,
-    pub(crate) cache_bytes: usize,
+    cache_bytes: Option<usize>,
     pub(crate) detail: Detail,
     pub(crate) ignore_time: bool,
     pub(crate) plain: bool,
@@ -58,7 +60,7 @@ impl<'a> Decoder<'a> {
             shard: Shard::WHOLE,
             ends: None,
             chunk_bytes: DEFAULT_CHUNK_BYTES,
-            cache_bytes: DEFAULT_CACHE_BYTES,
+            cache_bytes: None,
             detail: Detail::default(),
             ignore_time: false,
             plain: false,
@@ -120,7 +122,7 @@ impl<'a> Decoder<'a> {
     /// Caps each worker's cache of code and paths. The flow is the same for any size.
     #[must_use]
     pub fn cache_bytes(self, bytes: usize) -> Self {
-        Self { cache_bytes: bytes.min(1 << 30), ..self }
+        Self { cache_bytes: Some(bytes.min(1 << 30)), ..self }
     }
 
     /// Recovers less than every instruction, in less time.
@@ -179,6 +181,11 @@ impl<'a> Decoder<'a> {
     #[inline]
     pub(crate) fn time_of(&self, tsc: u64) -> u64 {
         if tsc == 0 || self.ignore_time { 0 } else { self.trace.time_of(tsc) }
+    }
+
+    pub(crate) fn cache_cap(&self) -> usize {
+        let usual = || OWN_CACHE_BYTES + SHARED_CACHE_BYTES / self.threads().max(1);
+        self.cache_bytes.unwrap_or_else(usual)
     }
 
     pub(crate) fn uses_sideband_time(&self) -> bool {

@@ -64,12 +64,12 @@ pub use auxtrace_images::{Notices, Stores};
 pub use decoder::{Decoder, Detail};
 pub use flow::{Chunk, Consumer, Event, Path, Thread, Time};
 pub use input::{
-    AddressRange, Archive, ArchiveItem, ElfFile, GuestData, GuestOptions, Live, OpenError, OpenOptions,
-    OpenProblem, ParseOptionError, RawFile, Warning, WarningKind,
+    AddressRange, Archive, ArchiveItem, ElfFile, GuestData, GuestOptions, Live, OpenError,
+    OpenOptions, OpenProblem, ParseOptionError, RawFile, Warning, WarningKind,
 };
-pub use progress::Progress;
 #[doc(hidden)]
 pub use instalment::Instalment;
+pub use progress::Progress;
 pub use pt::config::{CpuModel, ParseCpuModelError};
 pub use selection::{Selection, TimeRangeError, TimeRanges};
 pub use shard::{ParseShardError, Shard};

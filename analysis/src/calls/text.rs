@@ -123,13 +123,16 @@ impl Calls {
         let last_of = |least: u64| least.checked_mul(2).map_or(u64::MAX, |next| next.max(1) - 1);
         let mut octaves = lengths.octaves();
         let short = octaves.partition_point(|it| self.is_too_short(Some(last_of(it.0))));
+        // The first row ends where an octave does, which is mostly below the resolution.
+        let bound = (0..64).map(|it| 1 << it).find(|&it| !self.is_too_short(Some(last_of(it))));
         let count = sum_of(octaves.drain(..short).map(|(_, count)| count));
         octaves.splice(..0, (count > 0).then_some((0, count)));
         let most = octaves.iter().map(|&(_, count)| count).max().unwrap_or(1);
         let row = |&(least, count): &(u64, u64)| {
             let bar = (u128::from(count) * u128::from(BAR_WIDTH)).div_ceil(most.into());
             let range = match least {
-                0 => self.length(Some(0)),
+                0 if short > 0 => format!("<{}", self.amount(bound.unwrap_or(u64::MAX))),
+                0 => self.amount(0),
                 _ => format!("{} to {}", self.amount(least), self.amount(last_of(least))),
             };
             vec![format!("  {range}"), grouped(count), "█".repeat(bar as usize)]

@@ -22,9 +22,9 @@ fn is_away(function: FunctionId) -> bool {
 }
 
 /// `None` if the options leave the track out.
-pub(super) fn owner(trace: &Trace, options: &Options, track: &Track) -> Option<Owner> {
+pub(super) fn owner(trace: &Trace, options: &Options, whose: &Track) -> Option<Owner> {
     // A tree does not say when its stacks ran, so a thread goes by its last name.
-    Owner::of(&trace.sideband().scene(&track.context(), u64::MAX), options)
+    Owner::of(&trace.sideband().scene(&whose.context(), u64::MAX), options)
 }
 
 /// The instructions and the time of all `nodes`.

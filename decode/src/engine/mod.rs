@@ -47,6 +47,7 @@ pub(crate) struct Engine<'a, C: ?Sized = dyn Listener + 'a> {
     pub tells_time: bool,
     /// Where the last atoms led, as a [`Locator::key`], and the table there.
     resting: (u128, u32),
+    cache_cap: usize,
     outbox: Outbox,
     pub consumer: C,
 }
@@ -64,6 +65,7 @@ impl<'a, C: Consumer> Engine<'a, C> {
             instructions: 0,
             tells_time: C::TIMED,
             resting: (0, graph::NONE),
+            cache_cap: settings.cache_cap(),
             outbox: Outbox::default(),
             consumer,
         }
@@ -110,7 +112,7 @@ impl Engine<'_> {
 
     /// Starts the caches afresh if they have outgrown their cap.
     pub fn limit_caches(&mut self) {
-        if self.graph.bytes() > self.settings.cache_bytes {
+        if self.graph.bytes() > self.cache_cap {
             self.flush();
             self.consumer.on_release(Code(&self.graph));
             self.graph = Graph::new(self.settings.plain);

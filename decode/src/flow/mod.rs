@@ -9,8 +9,9 @@ pub use event::{
 pub use path::{Branch, Code, Path, PathId, Range, RangeId};
 
 /// A process and one of its threads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub struct Thread {
     /// The process id.
     pub pid: i32,

@@ -141,7 +141,7 @@ Calls  Cut     p50       p99       Max     Total  Histogram     Image  Function
 
 handle
                 Length  Calls
-                <10 ns      4  ████████████████████████████████████████
+                 <8 ns      4  ████████████████████████████████████████
         16 ns to 31 ns      2  ████████████████████
   1.024 us to 2.047 us      1  ██████████
 ";

@@ -24,11 +24,28 @@ fn the_programs_status_is_passed_on() {
 #[ignore = "needs perf and perf events"]
 fn the_program_starts_as_it_would_alone() {
     let bench = Bench::new();
-    // The last 32 bits of each mask: the C library keeps higher signals for its threads.
-    let masks = r"grep -oP Sig(Blk|Ign):\s.{8}\K.{8} /proc/self/status";
-    for words in ["ls /proc/self/fd", masks, "echo -Se -z3"] {
-        let alone = command("env", bench.folder(), words).text();
-        assert_eq!(bench.record(words).text(), alone, "{words}");
+    let unusual = "umask 027; ulimit -Sn 200; exec 7</dev/null nice -n 3 chrt -b 0 \
+                   env --ignore-signal=PIPE,CHLD,HUP,INT --block-signal=USR1,TERM";
+    let probes = [
+        // The last 32 bits of each mask: the C library keeps higher signals for its threads.
+        r"grep -oP 'Sig(Blk|Ign):\s.{8}\K.{8}|(Umask|Cpus_allowed):.*' /proc/self/status",
+        // Niceness, real-time priority and policy.
+        "cut -f 19,40,41 -d ' ' /proc/self/stat",
+        "cat /proc/self/limits",
+        "ls /proc/self/fd",
+        "echo -Se -z3",
+    ];
+    let recorder = bench.record("");
+    for script in
+        ["exec", unusual].iter().flat_map(|it| probes.map(|to| format!("{it} \"$@\" {to}")))
+    {
+        let shell = || {
+            let mut shell = command("sh", bench.folder(), "-c");
+            shell.args([&script, "sh"]);
+            shell
+        };
+        let recorded = shell().arg(recorder.get_program()).args(recorder.get_args()).text();
+        assert_eq!(recorded, shell().text(), "{script}");
     }
 }
 
