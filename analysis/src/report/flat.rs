@@ -31,10 +31,12 @@ pub(crate) struct Total {
     is_one_recording: bool,
 }
 
+/// An image and its path, which the keys leave out.
+type ImageAt = (Option<ImageKey>, Option<Arc<str>>);
+
 #[derive(Default, Serialize, Deserialize)]
 struct Sums {
-    /// By image and its path, which the keys leave out.
-    rows: BTreeMap<(Option<ImageKey>, Option<Arc<str>>), BTreeMap<Key, Sum>>,
+    rows: BTreeMap<ImageAt, BTreeMap<Key, Sum>>,
     line_problems: LineProblems,
     /// Of the functions that ran, if some were asked for by name.
     names: BTreeSet<String>,
@@ -110,7 +112,9 @@ impl Sums {
     fn add(&mut self, other: Self) {
         for (image, rows) in other.rows {
             let ours = self.rows.entry(image).or_default();
-            rows.into_iter().for_each(|(key, sum)| ours.entry(key).or_default().add(sum));
+            for (key, sum) in rows {
+                ours.entry(key).or_default().add(sum);
+            }
         }
         self.line_problems.add(other.line_problems);
         self.names.extend(other.names);
@@ -136,7 +140,8 @@ fn by_build(keyed: impl Iterator<Item = (Option<ImageKey>, Key, Sum)>) -> Vec<su
             is_nameless || (matches!(image, Some(ImageKey::BuildId(_))) && !key.is_inlined);
         let name = key.function.take_if(|_| goes_by_offset).map(|name| (is_nameless, name));
         if image.is_some() {
-            key.image = paths.entry(image.clone()).or_insert(key.image).clone();
+            let first_path = paths.entry(image.clone()).or_insert(key.image.take());
+            key.image.clone_from(first_path);
         }
         let (best, total) = sums.entry((key, name.is_some(), image)).or_default();
         *best = best.take().into_iter().chain(name).min();

@@ -139,9 +139,9 @@ impl Files {
         other.0.into_iter().for_each(|(identity, file)| file.add_to(&mut self.0, identity));
     }
 
-    fn add_run(&mut self, piece: Piece<(usize, ImageKey)>) {
-        if let Some(file) = self.0.get_mut(&piece.image.1) {
-            file.tally.runs.entry(piece.run).or_default().grow(1);
+    fn add_run(&mut self, Piece { image: (_, image), run, .. }: Piece<(usize, ImageKey)>) {
+        if let Some(file) = self.0.get_mut(&image) {
+            file.tally.runs.entry(run).or_default().grow(1);
         }
     }
 
