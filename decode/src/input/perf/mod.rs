@@ -260,7 +260,7 @@ mod tests {
     #[test]
     fn mappings_past_the_limit_are_refused() {
         let data = PerfData::from_records(Bytes::new(), &[]).unwrap();
-        let finish = |count| {
+        let finish = |count: u64| {
             let mut input = Input::new(Path::new(""), InputKind::PerfData);
             input.facts.count(RecordType::MMAP, 1);
             input.facts.count(RecordType::MMAP2, count - 1);
