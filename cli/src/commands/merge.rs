@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
-use auxtrace_analysis::parts::{Part, Request, Whole};
+use auxtrace_analysis::parts::{Part, Remarks, Request, Whole};
 use auxtrace_decode::Decoder;
 
 use super::{calls, report, stats};
@@ -74,7 +74,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         }
         output::write(file, Content::Export, |out| Ok(all.write(out)?))?;
         // Their summaries are left to the merge that has them whole.
-        let is_damaged = args.strict && !all.remarks().iter().all(|it| it.is_whole());
+        let is_damaged = args.strict && !all.remarks().iter().all(Remarks::is_whole);
         return Ok(if is_damaged { summarise(&all.remarks(), true) } else { Outcome::Done });
     }
 

@@ -11,6 +11,7 @@ use super::{Reading, SearchReport, Session};
 use crate::exit::note;
 
 /// What standard input turned out to be.
+#[expect(clippy::large_enum_variant, reason = "there is only one")]
 pub enum Piped {
     Whole(Session),
     /// With its first instalment.

@@ -18,7 +18,7 @@ fn stacks(decoder: &Decoder<'_>) -> Vec<(String, Node)> {
         names.push(format!("{}{mark}", trees.functions[node.function.index()].name()));
         (names.join(" "), Node { function: super::FunctionId::UNKNOWN, ..node })
     };
-    trees.trees.iter().flat_map(|(_, nodes)| nodes).copied().map(line).collect()
+    trees.trees.iter().flat_map(|((), nodes)| nodes).copied().map(line).collect()
 }
 
 /// Checks each stack's calls, or for time away its ticks.

@@ -52,10 +52,10 @@ impl Harm {
             }
             // As a write that went to the wrong place, which moves nothing.
             Self::Repeat => {
-                bytes[other].iter_mut().zip(part.iter().cycle()).for_each(|(to, from)| *to = *from)
+                bytes[other].iter_mut().zip(part.iter().cycle()).for_each(|(to, from)| *to = *from);
             }
             Self::Swap if rng.bool() => {
-                place.zip(other).for_each(|(one, two)| bytes.swap(one, two))
+                place.zip(other).for_each(|(one, two)| bytes.swap(one, two));
             }
             // Each keeps its length, so records stay whole.
             Self::Swap => {

@@ -70,7 +70,7 @@ impl Sample {
     }
 
     pub fn is_parts(&self) -> bool {
-        self.input.ends_with(".part")
+        self.input.rsplit('.').next() == Some("part")
     }
 
     pub fn commands(&self) -> Vec<String> {
@@ -197,14 +197,16 @@ fn as_folder(data: &PerfData, scratch: &Scratch) {
     let preamble = Preamble::new(data.events(), &features);
     let mut writer = Writer::file(Cursor::new(Vec::new()), &preamble).unwrap();
     let (kernel, own): (Vec<_>, Vec<_>) = data.records().partition(|it| it.kind().0 < 64);
-    own.iter().for_each(|record| writer.copy(record).unwrap());
+    for record in &own {
+        writer.copy(record).unwrap();
+    }
     let mut head = writer.finish().unwrap().into_inner();
     // The writer makes no folders, so that feature becomes the next one, `DIR_FORMAT`.
     (head[74], head[75]) = (head[74] & 0x7f, head[75] | 1);
     scratch.write("perf.data/data", head);
     scratch.write(
         "perf.data/data.0",
-        kernel.iter().flat_map(|it| it.bytes()).copied().collect::<Vec<_>>(),
+        kernel.iter().flat_map(auxtrace_perf_data::RawRecord::bytes).copied().collect::<Vec<_>>(),
     );
 }
 

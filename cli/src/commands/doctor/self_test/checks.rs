@@ -51,7 +51,7 @@ pub fn all(trace: &Trace, flow: &Flow) -> Vec<Check> {
         rising(&times, trace.time_base()),
     ]);
     if trace.time_base() == TimeBase::Nanoseconds {
-        checks.push(within(&times, trace.time_span()));
+        checks.push(within(&times, trace.time_span().as_ref()));
     }
     checks
 }
@@ -82,8 +82,8 @@ fn rising(times: &[u64], base: TimeBase) -> Check {
 }
 
 /// The kernel dates the program's start and exit by its own clock, so a wrong conversion shows.
-fn within(times: &[u64], records: Option<RangeInclusive<u64>>) -> Check {
-    let is_inside = |time: &&u64| records.as_ref().is_some_and(|span| span.contains(*time));
+fn within(times: &[u64], records: Option<&RangeInclusive<u64>>) -> Check {
+    let is_inside = |time: &&u64| records.is_some_and(|span| span.contains(*time));
     let inside = times.iter().filter(is_inside).count();
     let mut check = Check::equal("steps between start and exit", &times.len(), &inside);
     check.passed &= inside > 0;
