@@ -44,8 +44,8 @@ fn the_program_starts_as_it_would_alone() {
             shell.args([&script, "sh"]);
             shell
         };
-        let recorded = shell().arg(recorder.get_program()).args(recorder.get_args()).text();
-        assert_eq!(recorded, shell().text(), "{script}");
+        let under_record = shell().arg(recorder.get_program()).args(recorder.get_args()).text();
+        assert_eq!(under_record, shell().text(), "{script}");
     }
 }
 
