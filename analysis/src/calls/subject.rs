@@ -31,7 +31,9 @@ impl FromStr for Mark {
             Some(value) => Ok(Self::Ptwrite(value)),
             // No function's name starts with a digit, so this says what is wrong with the number.
             None if text.chars().next().is_none_or(|it| it.is_ascii_digit()) => {
-                text.parse().map(Self::Ptwrite)
+                let hex = text.strip_prefix("0x").or(text.strip_prefix("0X"));
+                hex.map_or_else(|| text.parse(), |hex| u64::from_str_radix(hex, 16))
+                    .map(Self::Ptwrite)
             }
             None => Ok(Self::Function(text.to_owned())),
         }

@@ -269,7 +269,8 @@ fn a_manifest_is_not_trusted() {
     stats(|it| it["inputs"] = json!([])).assert_fails(1, "no input");
     stats(|it| it["inputs"] = json!(["fifo"])).assert_fails(1, "the archive lacks it");
     stats(|it| it["options"]["kallsyms"] = json!("fifo")).assert_fails(1, "the archive lacks it");
-    stats(|it| it["members"]["code/1-demo"] = json!(u64::MAX)).assert_warns("is skipped");
+    stats(|it| it["members"]["code/1-demo"] = json!(1 << 30)).assert_warns("is skipped");
+    stats(|it| it["members"]["code/1-demo"] = json!(u64::MAX)).assert_fails(1, "over the limit");
     stats(|it| it["entries"][1]["member"] = json!("../escaped")).assert_warns("is skipped");
     assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 1);
 }
