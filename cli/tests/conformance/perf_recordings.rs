@@ -18,8 +18,9 @@ const READERS: [&str; 8] = [
     "archive -o archive",
 ];
 
+/// The two perfs pad thread ids to different widths.
 fn sorted(text: &str) -> Vec<&str> {
-    let mut lines: Vec<_> = text.lines().collect();
+    let mut lines: Vec<_> = text.lines().map(str::trim_start).collect();
     lines.sort_unstable();
     lines
 }
