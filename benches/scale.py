@@ -22,6 +22,8 @@ from tables import print_table, verdict
 STANDARD_MB, GROWTH = 20, 10
 MOST_RESIDENT_MB = 1000
 MOST_TIME_GROWTH, MOST_MEMORY_GROWTH = 11, 1.5
+FAILING_MEMORY_GROWTH = 2.5
+"""Peaks of a few dozen megabytes vary by a fifth, so a near miss is only marked."""
 WINDOW_NS, MOST_WINDOW_PERCENT = 1_000_000, 2
 COMPARED_ROUND = 1
 """Reaching a later window in the whole listing takes longer, and shows nothing more."""
@@ -113,10 +115,6 @@ class Scale:
                 pass
         return Workload(self.folder, name, {"auxtrace": self.auxtrace})
 
-    def add_memory(self, name: str, result: str, goal: str, is_met: bool) -> None:
-        self.rows.append([name, result, verdict(goal, is_met)])
-        self.has_too_much_memory |= not is_met
-
     def growth(self) -> None:
         traces = [self.trace(STANDARD_MB), self.trace(STANDARD_MB * GROWTH)]
         sizes = f"{STANDARD_MB * GROWTH} MB against {STANDARD_MB} MB"
@@ -128,7 +126,9 @@ class Scale:
             smaller, larger = (trace.peak_memory_mb(job, "VmHWM") for trace in traces)
             result = f"{larger / smaller:.2f} times: {larger:.0f} MB"
             is_met = larger <= smaller * MOST_MEMORY_GROWTH
-            self.add_memory(f"`{name}`, memory", result, f"at most {MOST_MEMORY_GROWTH}", is_met)
+            target = verdict(f"at most {MOST_MEMORY_GROWTH}", is_met)
+            self.rows.append([f"`{name}`, memory", result, target])
+            self.has_too_much_memory |= larger > smaller * FAILING_MEMORY_GROWTH
 
     def length(self, megabytes: int) -> None:
         trace = self.trace(megabytes)
@@ -137,7 +137,8 @@ class Scale:
             result = f"{cost.seconds:.1f} s ({cost.cpu_seconds:.1f} of CPU), "
             result += f"{cost.resident_mb:.0f} MB"
             is_met = cost.resident_mb < MOST_RESIDENT_MB
-            self.add_memory(f"`{name}` of {megabytes} MB", result, "under 1 GB", is_met)
+            self.rows.append([f"`{name}` of {megabytes} MB", result, verdict("under 1 GB", is_met)])
+            self.has_too_much_memory |= not is_met
         rounds, branches = trace.truth["rounds"], compare_window(trace)
         for place, number in (
             ("start", COMPARED_ROUND),

@@ -40,7 +40,10 @@ impl<'a> Records<'a> {
     pub fn new(plan: &'a Plan<'a>, is_wanted: impl Fn(RecordType) -> bool) -> Self {
         let mut entries = Vec::new();
         let files = plan.trace.recordings().iter().zip(&plan.layouts.recorded);
-        for (file, (recording, layouts)) in files.enumerate() {
+        // A pass over the records of a large file takes as long as listing a short window of it.
+        let has_any = plan.trace.instalment().is_some()
+            || plan.trace.record_counts().keys().any(|&kind| is_wanted(kind));
+        for (file, (recording, layouts)) in files.enumerate().filter(|_| has_any) {
             let shown = recording.data.records().filter(|it| is_wanted(it.kind()));
             entries.extend(shown.map(|record| Entry {
                 time: time_of(&record),
