@@ -16,5 +16,5 @@ mod numbers;
 mod units;
 
 pub use files::{decode, lines};
-pub use numbers::{address, address_range, hex, number, range};
+pub use numbers::{address, address_range, hex, number, range, try_number};
 pub use units::{duration, duration_in, size};

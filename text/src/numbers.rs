@@ -1,10 +1,16 @@
 //! Whole numbers, addresses and ranges of them.
 
+use std::num::ParseIntError;
 use std::ops::RangeInclusive;
 
 /// A number in decimal, or in hex after `0x`.
 pub fn number(text: &str) -> Option<u64> {
-    if after_0x(text).is_some() { hex(text) } else { text.trim().parse().ok() }
+    try_number(text).ok()
+}
+
+/// A [`number`], or what is wrong with it.
+pub fn try_number(text: &str) -> Result<u64, ParseIntError> {
+    after_0x(text).map_or_else(|| text.trim().parse(), |digits| u64::from_str_radix(digits, 16))
 }
 
 /// A number in hex, with or without `0x`.

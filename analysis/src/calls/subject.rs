@@ -27,15 +27,11 @@ impl FromStr for Mark {
     /// A number, in decimal or after `0x`, is a PTWRITE value.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim();
-        match auxtrace_text::number(text) {
-            Some(value) => Ok(Self::Ptwrite(value)),
-            // No function's name starts with a digit, so this says what is wrong with the number.
-            None if text.chars().next().is_none_or(|it| it.is_ascii_digit()) => {
-                let hex = text.strip_prefix("0x").or(text.strip_prefix("0X"));
-                hex.map_or_else(|| text.parse(), |hex| u64::from_str_radix(hex, 16))
-                    .map(Self::Ptwrite)
-            }
-            None => Ok(Self::Function(text.to_owned())),
+        match auxtrace_text::try_number(text) {
+            Ok(value) => Ok(Self::Ptwrite(value)),
+            // No function's name starts with a digit.
+            Err(error) if text.chars().next().is_none_or(|it| it.is_ascii_digit()) => Err(error),
+            Err(_) => Ok(Self::Function(text.to_owned())),
         }
     }
 }
