@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use crate::stream::Stream;
-use crate::{Decoder, Trace};
+use crate::{Decoder, Trace, WallClock};
 
 /// How many places of a stream are read, and how many bytes at each.
 const SAMPLES: usize = 16;
@@ -12,6 +12,7 @@ const SAMPLE_BYTES: usize = 1024;
 impl Trace {
     /// A number that tells it from other recordings. It is the same on every machine and under
     /// every name, and reads only a few pages of each stream.
+    #[doc(hidden)]
     pub fn fingerprint(&self) -> u128 {
         let mut hash = Sha256::new();
         let span = self.time_span().map_or([0, 0], |span| [*span.start(), *span.end()]);
@@ -19,6 +20,10 @@ impl Trace {
         span.into_iter().chain(counts).for_each(|number| hash.update(number.to_le_bytes()));
         for recording in self.recordings() {
             hash.update(recording.data.features().hostname().unwrap_or_default());
+        }
+        // Emulated runs of one program may agree in all else, since their time is a model.
+        if let Some(clock) = self.is_emulated().then(|| WallClock::of(self)).flatten() {
+            hash.update(clock.realtime(span[0]).to_le_bytes());
         }
         self.streams.iter().for_each(|stream| sample(stream, &mut hash));
         number(hash)
@@ -28,6 +33,7 @@ impl Trace {
 impl Decoder<'_> {
     /// A number for all that decides which chunks of the trace each shard has, this release
     /// included. Shards fit together only if it is the same for all.
+    #[doc(hidden)]
     pub fn fingerprint(&self) -> u128 {
         let Self { trace, selection, chunk_bytes, detail, ignore_time, .. } = self;
         // With guests' own threads, a selection of threads skips no chunk, so the borders move.

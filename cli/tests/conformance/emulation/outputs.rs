@@ -89,6 +89,19 @@ fn a_pipe_behind_a_tiny_buffer_loses_nothing() {
 
 #[test]
 #[ignore = "needs qemu-user"]
+fn two_runs_with_the_same_flow_are_two_recordings() {
+    let stage = Stage::new("twice", X86, "", "-static");
+    let part_of_run = |name: &str| {
+        stage.record(&format!("--qemu-seed 1 -o {name} -- ./scenes generated 10")).text();
+        stage.auxtrace(&format!("stats -o {name}.part {name}")).text();
+        stage.stats(name)["instructions"].as_u64().unwrap()
+    };
+    let both = part_of_run("a") + part_of_run("b");
+    assert_eq!(stage.auxtrace("merge --json a.part b.part").json()["instructions"], both);
+}
+
+#[test]
+#[ignore = "needs qemu-user"]
 fn an_interrupted_run_leaves_all_that_it_did() {
     for front_end in ["", "--qemu-log"] {
         let stage = Stage::new("interrupt", X86, front_end, "-static");
