@@ -38,10 +38,11 @@ pub mod stats;
 pub mod stitch;
 mod suggest;
 mod text;
+#[doc(hidden)]
 pub mod tracepoints;
 mod triggers;
 pub mod vm_time;
 
-pub use problems::Problems;
+pub use problems::{NOTHING_SELECTED, Problems};
 pub use suggest::UnknownFunction;
 pub use text::{EMULATED, escape};

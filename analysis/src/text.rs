@@ -6,6 +6,7 @@ use std::fmt::{self, Display, Write};
 use auxtrace_decode::{Stream, TimeBase};
 
 /// What every view says of an emulated trace.
+#[doc(hidden)]
 pub const EMULATED: &str =
     "the trace is emulated: its control flow is exact, and its time is a model";
 
@@ -71,6 +72,15 @@ pub(crate) fn counted(count: u64, noun: &str) -> impl Display {
 /// Nanoseconds as seconds, with every digit.
 pub(crate) fn seconds(ns: u64) -> impl Display {
     fmt::from_fn(move |f| write!(f, "{}.{:09}", ns / 1_000_000_000, ns % 1_000_000_000))
+}
+
+/// Two hex digits for each byte.
+pub(crate) fn hex_bytes(bytes: &[u8], separator: &str) -> impl Display {
+    fmt::from_fn(move |f| {
+        bytes.iter().enumerate().try_for_each(|(index, byte)| {
+            write!(f, "{}{byte:02x}", if index == 0 { "" } else { separator })
+        })
+    })
 }
 
 /// A stream's number, with its CPU or thread, its buffer and its trace ID.

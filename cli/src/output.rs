@@ -6,9 +6,11 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use auxtrace_storage::{Draft, Place};
+use auxtrace_storage::{Draft, Place, was_mapped};
 
 use crate::{progress, signals};
+
+const WOULD_BE_LOST: &str = "is an input, and would be lost; name another output";
 
 /// What a file holds, which decides who may read a new one. A replaced file keeps its mode,
 /// unless it was another user's.
@@ -44,6 +46,9 @@ pub fn write<T>(
         let draft = Draft::new(place.folder(), mode)?;
         let file = draft.file();
         let result = produce(BufWriter::new(file))?;
+        // Which files a trace leads to, such as its programs, is known only now.
+        let is_input = !durable && place.existing.as_ref().is_some_and(was_mapped);
+        ensure!(!is_input, "it {WOULD_BE_LOST}");
         if let Some(existing) = existing {
             if durable {
                 // The only copy stays its owner's. This fails for all but root, who alone needs it.
@@ -68,7 +73,7 @@ pub fn check_apart(output: &Path, inputs: &[PathBuf]) -> anyhow::Result<()> {
         bail!("this output cannot go to standard output; name a file");
     }
     if identity(output).is_some_and(|output| inputs.iter().any(|it| identity(it) == Some(output))) {
-        bail!("{} is an input, and would be lost; name another output", output.display());
+        bail!("{} {WOULD_BE_LOST}", output.display());
     }
     Ok(())
 }

@@ -174,7 +174,7 @@ impl Reading {
     }
 
     /// As [`Self::open`], for a command that has tracepoints to show even without a trace.
-    pub fn open_for_tracepoints(&self) -> anyhow::Result<Session> {
+    fn open_for_tracepoints(&self) -> anyhow::Result<Session> {
         self.open_together(self.paths()?, true)
     }
 
@@ -279,7 +279,6 @@ impl Reading {
             selection,
             inputs,
             jobs: self.job_count(),
-            guest_files: self.guest_files(),
             strict: self.strict,
             _search: search,
             is_partial: self.buffer.is_some() || self.trace_id.is_some(),
@@ -294,7 +293,7 @@ impl Reading {
     pub fn check_apart(&self, output: &Path) -> anyhow::Result<()> {
         let code = self.elf.iter().map(|elf| &elf.path).chain(self.raw.iter().map(|raw| &raw.path));
         let mut files = self.paths()?;
-        files.extend(code.chain(&self.perf_archive).cloned().chain(self.guest_files()));
+        files.extend(code.chain(&self.perf_archive).cloned().chain(self.machine_files()));
         output::check_apart(output, &files)
     }
 
@@ -309,7 +308,8 @@ impl Reading {
         Ok(if paths.is_empty() { vec!["perf.data".into()] } else { paths })
     }
 
-    fn guest_files(&self) -> Vec<PathBuf> {
+    /// Those that describe kernels and guests.
+    fn machine_files(&self) -> Vec<PathBuf> {
         let kernel = [
             &self.vmlinux,
             &self.kallsyms,

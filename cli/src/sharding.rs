@@ -1,5 +1,6 @@
 //! Writing a partial result in place of the final one.
 
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -8,10 +9,11 @@ use auxtrace_decode::{Decoder, Shard};
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 
-use crate::exit::{Outcome, warn};
+use crate::exit::{Outcome, note, warn};
 use crate::output::{self, Content};
 use crate::reading::{Reading, Session};
 
+const SCREENFUL: usize = 20;
 const HEADING: &str = "Sharding";
 /// The names of the fields that select.
 const SELECTIONS: [&str; 10] =
@@ -46,6 +48,14 @@ pub struct Printing {
     pub limit: Option<usize>,
 }
 
+impl Printing {
+    /// How many rows of a table to print. A terminal gets few, so that the costliest stay in sight.
+    pub fn rows(self) -> usize {
+        let is_brief = !self.json && io::stdout().is_terminal();
+        self.limit.unwrap_or(if is_brief { SCREENFUL } else { usize::MAX })
+    }
+}
+
 impl Sharding {
     /// Writes to `file` the part that `make` gives for the shard. Of unrelated inputs, it holds
     /// that shard of each.
@@ -64,6 +74,12 @@ impl Sharding {
             make(&decoder.clone().shard(self.shard.unwrap_or(Shard::WHOLE)))
         })?;
         output::write(file, Content::Export, |out| Ok(all.write(out)?))?;
+        if self.shard.is_none() {
+            note(format_args!(
+                "wrote a partial result; `auxtrace merge {}` prints it",
+                file.display()
+            ));
+        }
         Ok(summarise(&all.remarks(), reading.strict))
     }
 }
@@ -76,8 +92,7 @@ pub fn part_of_each(
     mut make: impl FnMut(&Decoder<'_>) -> anyhow::Result<Part>,
 ) -> anyhow::Result<Part> {
     let mut add = |all: Option<Part>, session: &Session| {
-        let files: Vec<_> = session.recording_files().collect();
-        output.map_or(Ok(()), |output| output::check_apart(output, &files))?;
+        output.map_or(Ok(()), |output| session.check_apart(reading, output))?;
         let names: Vec<_> = session.inputs.iter().map(|it| it.display().to_string()).collect();
         let name = names.join(" + ");
         let part = make(&session.decoder())?.labelled(&name, request.clone());

@@ -33,7 +33,7 @@ mod window;
 
 pub use draft::{Draft, abandon_drafts};
 pub use limit::Limit;
-pub use mapping::{fetch, file_at, map};
+pub use mapping::{addresses, fetch, file_at, map, was_mapped};
 pub use place::Place;
 pub use stash::stash;
 pub use window::{pieces, touch};

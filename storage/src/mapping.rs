@@ -2,19 +2,22 @@
 
 #![expect(unsafe_code, reason = "mapping a file and dropping its pages have no safe form")]
 
-use std::collections::BTreeMap;
-use std::fs::File;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
 
 use bytes::Bytes;
 use memmap2::{Advice, Mmap, UncheckedAdvice};
 
 /// By the address of their first byte.
 static MAPPINGS: RwLock<BTreeMap<usize, Arc<Mapping>>> = RwLock::new(BTreeMap::new());
+/// The device and inode of each file with a name that was ever mapped.
+static FILES: Mutex<BTreeSet<(u64, u64)>> = Mutex::new(BTreeSet::new());
 
 struct Mapping {
     map: Mmap,
@@ -63,11 +66,19 @@ pub fn map(file: &File, name: &Path) -> io::Result<Bytes> {
     // SAFETY: the mapping is read-only, and lives as long as any slice of it. Like a dynamic loader,
     // we rely on others appending to a file or replacing it, rather than rewriting it in use.
     let map = unsafe { Mmap::map(file) }?;
+    if let Some(named) = file.metadata().ok().filter(|it| it.nlink() > 0) {
+        FILES.lock().unwrap_or_else(PoisonError::into_inner).insert((named.dev(), named.ino()));
+    }
     let mapping = Arc::new(Mapping { map, name: name.to_owned(), is_streamed: false.into() });
     let mut all = MAPPINGS.write().unwrap_or_else(PoisonError::into_inner);
     all.insert(mapping.addresses().start, Arc::clone(&mapping));
     drop(all);
     Ok(Bytes::from_owner(Listed(mapping)))
+}
+
+/// Whether this process has mapped `file`, which no output should then replace.
+pub fn was_mapped(file: &Metadata) -> bool {
+    FILES.lock().unwrap_or_else(PoisonError::into_inner).contains(&(file.dev(), file.ino()))
 }
 
 /// The name of the file that is mapped at `address`, to explain a `SIGBUS`.
@@ -86,7 +97,9 @@ pub fn fetch(bytes: &[u8]) {
     }
 }
 
-pub(crate) fn addresses(bytes: &[u8]) -> Range<usize> {
+/// Where `bytes` lie in memory.
+#[inline]
+pub fn addresses(bytes: &[u8]) -> Range<usize> {
     let Range { start, end } = bytes.as_ptr_range();
     start.addr()..end.addr()
 }

@@ -7,7 +7,8 @@
 //! use auxtrace_analysis::calls::{Calls, Options, Subject};
 //! use auxtrace_decode::{Decoder, OpenOptions, Trace};
 //!
-//! let trace = Trace::open(["../testdata/demo/perf.data"], &OpenOptions::default())?;
+//! # std::env::set_current_dir("../testdata/demo")?;
+//! let trace = Trace::open(["perf.data"], &OpenOptions::default())?;
 //! let mut options = Options::default();
 //! options.subject = Subject::Functions(vec!["is_prime".into()]);
 //! let mut text = Vec::new();

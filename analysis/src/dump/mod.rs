@@ -3,7 +3,6 @@
 mod packets;
 mod records;
 
-use std::fmt::{self, Display};
 use std::io::{self, Write};
 
 use auxtrace_decode::flow::Thread;
@@ -54,7 +53,7 @@ pub fn write_packets(
 }
 
 /// The streams that [`write_packets`] writes, each with its index.
-pub fn selected_streams<'a>(
+pub(crate) fn selected_streams<'a>(
     trace: &'a Trace,
     selection: &Selection,
 ) -> impl Iterator<Item = (usize, &'a Stream)> {
@@ -71,12 +70,4 @@ pub(crate) fn has_machine_of(selection: &Selection, record: &RawRecord<'_>) -> b
 /// What names no CPU or thread may concern any.
 fn is_selected(selection: &Selection, cpu: Option<u32>, thread: Option<Thread>) -> bool {
     (cpu.is_none() || selection.has_cpu(cpu)) && (thread.is_none() || selection.has_thread(thread))
-}
-
-fn hex_bytes(bytes: &[u8], separator: &str) -> impl Display {
-    fmt::from_fn(move |f| {
-        bytes.iter().enumerate().try_for_each(|(index, byte)| {
-            write!(f, "{}{byte:02x}", if index == 0 { "" } else { separator })
-        })
-    })
 }

@@ -5,9 +5,8 @@ use std::io::{self, Write};
 use auxtrace_decode::packets::{self, Entry, Item};
 use auxtrace_decode::{Selection, Stream};
 
-use super::hex_bytes;
 use crate::problems::{Problems, explain_gap};
-use crate::text::counted;
+use crate::text::{counted, hex_bytes};
 
 /// How many of the bytes that are no packet are shown.
 const SHOWN_BYTES: usize = 16;

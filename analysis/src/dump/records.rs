@@ -7,8 +7,7 @@ use auxtrace_perf_data::{
     Mmap, RawRecord, Record, Sample, SampleId, Switch, Task, TaskChange, TimeConv,
 };
 
-use super::hex_bytes;
-use crate::text::{escape, seconds};
+use crate::text::{escape, hex_bytes, seconds};
 
 /// An event's attributes.
 pub(super) fn event(event: &Event) -> impl Display {

@@ -5,8 +5,15 @@ use serde::{Deserialize, Serialize};
 use super::PartError;
 use super::ledger::{Book, Ledger};
 
+/// Whether a kind's command prints its result, or writes it for another tool.
+#[derive(PartialEq, Eq)]
+pub(super) enum Use {
+    Printed,
+    Exported,
+}
+
 macro_rules! kinds {
-    ($($(#[$doc:meta])* $name:ident($kind:ty) -> $output:ty,)*) => {
+    ($($(#[$doc:meta])* $usage:ident: $name:ident($kind:ty) -> $output:ty,)*) => {
         #[derive(Serialize, Deserialize)]
         pub(crate) enum Body {
             $($name(Box<Ledger<$kind>>),)*
@@ -26,6 +33,12 @@ macro_rules! kinds {
         })*
 
         impl Body {
+            pub(super) fn usage(&self) -> Use {
+                match self {
+                    $(Self::$name(_) => Use::$usage,)*
+                }
+            }
+
             pub(super) fn book(&self) -> &dyn Book {
                 match self {
                     $(Self::$name(ledger) => &**ledger,)*
@@ -64,19 +77,19 @@ macro_rules! kinds {
 // A file names its kind by its place in this list, so new ones go last.
 kinds! {
     /// Of `stats`.
-    Stats(crate::stats::Sharded) -> crate::stats::Stats,
+    Printed: Stats(crate::stats::Sharded) -> crate::stats::Stats,
     /// Of a flat `report`.
-    Report(crate::report::flat::Sharded) -> crate::report::Report,
+    Printed: Report(crate::report::flat::Sharded) -> crate::report::Report,
     /// Of `report --annotate`.
-    Annotation(crate::report::annotate::Sharded) -> Result<crate::report::Annotation, crate::UnknownFunction>,
+    Printed: Annotation(crate::report::annotate::Sharded) -> Result<crate::report::Annotation, crate::UnknownFunction>,
     /// Of `calls`, unless no shard has what was to be measured.
-    Calls(crate::calls::sharded::Sharded) -> Result<crate::calls::Calls, crate::calls::Error>,
+    Printed: Calls(crate::calls::sharded::Sharded) -> Result<crate::calls::Calls, crate::calls::Error>,
     /// Of `report` with call stacks.
-    StackReport(crate::report::stacked::Sharded) -> crate::report::Report,
+    Printed: StackReport(crate::report::stacked::Sharded) -> crate::report::Report,
     /// Of `export` to folded stacks or a flame graph.
-    Flames(crate::export::flame::sharded::Sharded) -> (crate::export::flame::Flames, crate::export::flame::Form),
+    Exported: Flames(crate::export::flame::sharded::Sharded) -> (crate::export::flame::Flames, crate::export::flame::Form),
     /// Of `export --format edges`, by the addresses at which they ran.
-    Edges(crate::export::counts::edges::Sharded) -> crate::export::counts::Edges,
+    Exported: Edges(crate::export::counts::edges::Sharded) -> crate::export::counts::Edges,
     /// Of the other exports that are made from counts.
-    Counts(crate::export::counts::sharded::Sharded) -> crate::export::counts::Merged,
+    Exported: Counts(crate::export::counts::sharded::Sharded) -> crate::export::counts::Merged,
 }

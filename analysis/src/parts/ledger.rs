@@ -51,7 +51,7 @@ impl<K: Kind> Ledger<K> {
         let mut recording = Recording {
             shards: shard.count(),
             cut: decoder.fingerprint(),
-            remarks: Remarks::new(trace, problems),
+            remarks: Remarks::new(decoder, problems),
             rows: BTreeMap::from([(shard.number(), (shard.number(), piece))]),
         };
         let total = recording.take_whole().map(|piece| K::fold(&settings, piece));
@@ -113,7 +113,7 @@ impl<K: Kind> Book for Ledger<K> {
     }
 
     fn remarks(&self) -> Vec<Remarks> {
-        let mut all: Vec<_> = self.recordings.values().map(|it| it.remarks.clone()).collect();
+        let mut all: Vec<_> = self.recordings.values().map(Recording::remarks_so_far).collect();
         all.sort_by(|a, b| a.name.cmp(&b.name));
         all
     }
@@ -133,6 +133,13 @@ impl<Piece> Recording<Piece> {
     fn held(&self) -> impl Iterator<Item = (u32, u32)> {
         let all = self.rows.is_empty().then_some((1, self.shards));
         self.rows.iter().map(|(&first, &(last, _))| (first, last)).chain(all)
+    }
+
+    fn remarks_so_far(&self) -> Remarks {
+        let mut remarks = self.remarks.clone();
+        // The selection may yet match in a shard that is missing.
+        remarks.is_nothing_selected &= self.rows.is_empty();
+        remarks
     }
 
     fn admit(&self, other: &Self) -> Result<(), PartError> {

@@ -9,7 +9,8 @@
 //! use auxtrace_analysis::report::{Options, Report};
 //! use auxtrace_decode::{Decoder, OpenOptions, Trace};
 //!
-//! let trace = Trace::open(["../testdata/demo/perf.data"], &OpenOptions::default())?;
+//! # std::env::set_current_dir("../testdata/demo")?;
+//! let trace = Trace::open(["perf.data"], &OpenOptions::default())?;
 //! let part = |shard| Report::part(&Decoder::new(&trace).shard(shard), &Options::default());
 //! let mut merged = part("2/2".parse()?);
 //! merged.merge(part("1/2".parse()?))?;
@@ -26,7 +27,6 @@ mod ledger;
 mod remarks;
 #[cfg(test)]
 mod tests;
-pub(crate) mod time_base;
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -37,8 +37,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::error::PartError;
 pub(crate) use self::image_key::ImageKey;
-use self::kinds::Body;
 pub use self::kinds::Whole;
+use self::kinds::{Body, Use};
 use self::ledger::Ledger;
 pub use self::remarks::Remarks;
 use crate::Problems;
@@ -88,7 +88,6 @@ pub(crate) trait Kind {
 }
 
 /// One command's results for some shards of some recordings.
-#[derive(Serialize, Deserialize)]
 pub struct Part {
     request: Request,
     body: Body,
@@ -130,13 +129,17 @@ impl Part {
 
     /// Reads what [`write`](Self::write) wrote, in this release or an earlier one.
     pub fn read(input: impl Read) -> Result<Self, PartError> {
-        let part: Self = container::read(input)?;
-        if part.body.book().is_sound() { Ok(part) } else { Err(PartError::Unsound) }
+        Self::checked(container::read(input)?)
+    }
+
+    /// A part is not `Deserialize`, so that none is read without this check.
+    fn checked((request, body): (Request, Body)) -> Result<Self, PartError> {
+        if body.book().is_sound() { Ok(Self { request, body }) } else { Err(PartError::Unsound) }
     }
 
     /// Writes it with its version and a checksum.
     pub fn write(&self, out: impl Write) -> io::Result<()> {
-        container::write(out, self)
+        container::write(out, &(&self.request, &self.body))
     }
 
     /// Adds `other`. If that is refused, this part stays as it was.
@@ -158,7 +161,7 @@ impl Part {
 
     /// Whether it is for `export`.
     pub fn is_export(&self) -> bool {
-        self.command().starts_with("export")
+        self.body.usage() == Use::Exported
     }
 
     /// What there is to say of each recording so far, in the order of their names.

@@ -1,10 +1,10 @@
 //! What a command says of a recording besides its result.
 
-use auxtrace_decode::Trace;
+use auxtrace_decode::Decoder;
 use serde::{Deserialize, Serialize};
 
-use crate::Problems;
 use crate::problems::Explained;
+use crate::{NOTHING_SELECTED, Problems};
 
 /// What is wrong with one recording, kept for when the trace is no longer at hand.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -12,18 +12,20 @@ use crate::problems::Explained;
 pub struct Remarks {
     /// The recording, as it was named for its first shard.
     pub name: String,
-    /// The trace's own [warnings](Trace::warnings).
+    /// The trace's own [warnings](auxtrace_decode::Trace::warnings).
     pub warnings: Vec<String>,
-    /// Whether it was [emulated](Trace::is_emulated).
+    /// Whether it was [emulated](auxtrace_decode::Trace::is_emulated).
     pub is_emulated: bool,
     /// Whether it has a trace, and not only samples.
     pub has_trace: bool,
     admits_loss: bool,
+    pub(super) is_nothing_selected: bool,
     problems: Explained,
 }
 
 impl Remarks {
-    pub(super) fn new(trace: &Trace, problems: &Problems) -> Self {
+    pub(super) fn new(decoder: &Decoder<'_>, problems: &Problems) -> Self {
+        let trace = decoder.trace();
         let path = trace.recordings().first().map(|it| it.path.display().to_string());
         Self {
             name: path.unwrap_or_else(|| "the trace".to_owned()),
@@ -31,6 +33,7 @@ impl Remarks {
             is_emulated: trace.is_emulated(),
             has_trace: !trace.streams().is_empty(),
             admits_loss: !trace.is_whole(),
+            is_nothing_selected: problems.is_nothing_selected(trace, decoder.current_selection()),
             problems: problems.explained(trace),
         }
     }
@@ -38,12 +41,14 @@ impl Remarks {
     /// Adds those of a later shard.
     pub(super) fn merge(&mut self, later: Self) {
         self.admits_loss |= later.admits_loss;
+        self.is_nothing_selected &= later.is_nothing_selected;
         self.problems.merge(later.problems);
     }
 
-    /// As [`Problems::summary`].
+    /// As [`Problems::summary`]. It also says if nothing of a complete recording was selected.
     pub fn summary(&self) -> Vec<String> {
-        self.problems.lines()
+        let unselected = self.is_nothing_selected.then(|| NOTHING_SELECTED.to_owned());
+        unselected.into_iter().chain(self.problems.lines()).collect()
     }
 
     /// Whether nothing was lost, and all could be decoded.

@@ -11,7 +11,7 @@ use crate::stats::Stats;
 const GREATEST: &[u8] = b"\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01";
 
 fn read(contents: &[u8]) -> Option<Part> {
-    postcard::from_bytes::<Part>(contents).ok().filter(|part| part.body.book().is_sound())
+    Part::checked(postcard::from_bytes(contents).ok()?).ok()
 }
 
 fn merged_text(first: &[u8], second: &[u8]) -> Option<String> {
@@ -39,7 +39,8 @@ fn a_count_that_is_too_great_stops_at_the_greatest() {
     ];
     for make in kinds {
         let [first, second] = ["1/2", "2/2"].map(|shard| {
-            postcard::to_stdvec(&make(&Decoder::new(&trace).shard(shard.parse().unwrap()))).unwrap()
+            let part = make(&Decoder::new(&trace).shard(shard.parse().unwrap()));
+            postcard::to_stdvec(&(part.request, part.body)).unwrap()
         });
         // A number ends at the first byte whose top bit is clear.
         let numbers: Vec<_> = first.split_inclusive(|&byte| byte < 0x80).collect();

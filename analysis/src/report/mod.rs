@@ -46,7 +46,6 @@ struct Totals {
     instructions: u64,
     elapsed: Elapsed,
     /// `None` if no clock ever stepped, or if they count in different units.
-    #[serde(with = "crate::parts::time_base")]
     time_base: Option<TimeBase>,
     is_emulated: bool,
     has_mixed_units: bool,

@@ -30,7 +30,6 @@ pub(super) struct Facts {
     pub is_emulated: bool,
     pub is_coresight: bool,
     /// `None` if recordings differ in it.
-    #[serde(with = "crate::parts::time_base")]
     pub time_base: Option<TimeBase>,
     /// Each type's number, name and count, in order.
     pub records: Vec<(u32, String, u64)>,

@@ -7,8 +7,9 @@ use std::borrow::Cow;
 use auxtrace_images::{AddressSpaces, View};
 
 use super::Catalogue;
-use super::format::{Format, hex_bytes, little_endian, truncate};
+use super::format::{Format, little_endian, truncate};
 use super::parse::{Expr, Helper};
+use crate::text::hex_bytes;
 
 pub(super) struct Scope<'a> {
     pub catalogue: &'a Catalogue,
@@ -94,7 +95,7 @@ impl<'a> Scope<'a> {
             }
             (Helper::Hex(separator), [array, length]) => {
                 let (array, length) = (self.bytes(array)?, self.number(length)? as usize);
-                hex_bytes(array.get(..length)?, separator).into_bytes()
+                hex_bytes(array.get(..length)?, separator).to_string().into_bytes()
             }
             (Helper::Array, [array, count, size]) => {
                 let size = self.number(size).filter(|size| (1..=8).contains(size))? as usize;

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use super::parse::{self, Print};
+use crate::text::hex_bytes;
 
 pub(super) struct Format {
     pub name: String,
@@ -161,8 +162,4 @@ pub(super) fn extend_sign(value: u64, size: usize) -> i64 {
 
 pub(super) fn until_nul(bytes: &[u8]) -> &[u8] {
     bytes.split(|&byte| byte == 0).next().unwrap_or(bytes)
-}
-
-pub(super) fn hex_bytes(bytes: &[u8], separator: &str) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(separator)
 }

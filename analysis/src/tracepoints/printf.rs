@@ -4,8 +4,9 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use std::slice;
 
 use super::evaluate::{Scope, Value};
-use super::format::{extend_sign, hex_bytes, truncate, until_nul};
+use super::format::{extend_sign, truncate, until_nul};
 use super::parse::{Expr, Print};
+use crate::text::hex_bytes;
 
 /// No line or column is longer, whatever a corrupt format asks for.
 const MAX_LINE: usize = 1 << 16;
@@ -109,9 +110,9 @@ impl<'a> Printer<'_, 'a> {
             b"I6c" => Ipv6Addr::from(*bytes.first_chunk::<16>()?).to_string(),
             b"I6" => joined(bytes.get(..16)?, &[2, 4, 6, 8, 10, 12, 14], ":"),
             b"ISpc" | b"ISc" => socket_address(&bytes, kind == b"ISpc")?,
-            b"M" => hex_bytes(bytes.get(..6)?, ":"),
+            b"M" => hex_bytes(bytes.get(..6)?, ":").to_string(),
             b"U" | b"Ub" => joined(bytes.get(..16)?, &[4, 6, 8, 10], "-"),
-            b"h" => hex_bytes(bytes.get(..width)?, " "),
+            b"h" => hex_bytes(bytes.get(..width)?, " ").to_string(),
             _ => return None,
         })
     }
@@ -146,7 +147,7 @@ fn integer(letter: u8, value: u64, size: usize, flags: &[u8]) -> Option<(&'stati
 
 /// Hexadecimal, with `separator` before each of the bytes at `breaks`.
 fn joined(bytes: &[u8], breaks: &[usize], separator: &str) -> String {
-    let mut text = hex_bytes(bytes, "");
+    let mut text = hex_bytes(bytes, "").to_string();
     for at in breaks.iter().rev() {
         text.insert_str(2 * at, separator);
     }

@@ -1,6 +1,6 @@
 //! `auxtrace calls`.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 
 use auxtrace_analysis::calls::{Calls, Mark, Options, Subject};
 use auxtrace_decode::Decoder;
@@ -9,9 +9,6 @@ use super::merge::Showing;
 use crate::exit::keep_to_the_end;
 use crate::sharding::{PartOutput, Printing};
 use crate::{Outcome, Reading, values, warn};
-
-/// How many functions a terminal is shown, so that the costliest stay in sight.
-const SCREENFUL: usize = 20;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -75,11 +72,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
 }
 
 pub fn show(calls: &Calls, showing: &Showing<'_>) -> anyhow::Result<()> {
-    let Printing { json, limit } = showing.printing;
-    let is_brief = !json && io::stdout().is_terminal();
-    let limit = limit.unwrap_or(if is_brief { SCREENFUL } else { usize::MAX });
-    let mut out = BufWriter::new(io::stdout().lock());
-    if json {
+    let (limit, mut out) = (showing.printing.rows(), BufWriter::new(io::stdout().lock()));
+    if showing.printing.json {
         calls.write_json(&mut out, limit)?;
     } else {
         calls.write_text(&mut out, limit)?;

@@ -38,5 +38,5 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         problems = dump::write_packets(&mut out, trace, selection)?;
     }
     out.flush()?;
-    Ok(session.finish(&problems))
+    Ok(if args.records { session.summarise(&problems) } else { session.finish(&problems) })
 }

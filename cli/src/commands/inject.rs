@@ -35,8 +35,7 @@ fn options(letters: &str) -> anyhow::Result<Options> {
 
 pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     let session = args.reading.open()?;
-    args.reading.check_apart(&args.output)?;
-    output::check_apart(&args.output, &session.recording_files().collect::<Vec<_>>())?;
+    session.check_apart(&args.reading, &args.output)?;
     args.itrace.strip = args.strip;
     let problems = output::write(&args.output, output::Content::Recording, |out| {
         Ok(inject::write(session.decoder(), &session.selection, &args.itrace, out)?)

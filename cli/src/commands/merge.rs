@@ -65,10 +65,11 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let file = args.output.as_deref().filter(|path| args.partial || *path != Path::new("-"));
     file.map_or(Ok(()), |file| output::check_apart(file, &args.parts))?;
     let all = gather(&args.parts)?;
-    if args.json && all.is_export() {
+    let is_export = all.is_export();
+    if args.json && is_export {
         bail!("these are parts of an export, which has no --json");
     }
-    if let Some(file) = file.filter(|_| args.partial || !all.is_export()) {
+    if let Some(file) = file.filter(|_| args.partial || !is_export) {
         if args.json {
             bail!("a partial result is not JSON; give --json to the merge that prints");
         }
@@ -87,9 +88,9 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         note(auxtrace_analysis::EMULATED);
     }
     let has_trace = recordings.iter().any(|recording| recording.has_trace);
-    // As in `export`, these come after the summary, which may explain why they cannot be written.
-    let is_counted = matches!(whole, Whole::Edges(_) | Whole::Counts(_));
-    let outcome = is_counted.then(|| summarise(&recordings, args.strict));
+    // An export's summary comes first, since it may say why nothing can be written. That of a
+    // printed result comes last, where it is seen.
+    let outcome = is_export.then(|| summarise(&recordings, args.strict));
     show(whole, &Showing { printing, file, has_trace })?;
     Ok(outcome.unwrap_or_else(|| summarise(&recordings, args.strict)))
 }

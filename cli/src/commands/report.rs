@@ -11,8 +11,6 @@ use crate::exit::keep_to_the_end;
 use crate::sharding::{PartOutput, Printing};
 use crate::{Outcome, Reading, values, warn};
 
-/// How many rows a terminal is shown, so that the costliest stay in sight.
-const SCREENFUL: usize = 20;
 /// The least share, in percent, of a branch of the tree that a terminal is shown.
 const NOTABLE: f64 = 0.5;
 
@@ -173,8 +171,7 @@ pub fn show_merged(report: Report, showing: &Showing<'_>) -> anyhow::Result<()> 
 fn show(report: &Report, showing: &Showing<'_>) -> anyhow::Result<()> {
     let (Printing { json, limit }, options) = (showing.printing, report.options());
     let is_tree = matches!(options.view, View::CallGraph { .. });
-    let is_brief = !json && !is_tree && io::stdout().is_terminal();
-    let limit = limit.unwrap_or(if is_brief { SCREENFUL } else { usize::MAX });
+    let limit = if is_tree { limit.unwrap_or(usize::MAX) } else { showing.printing.rows() };
     let mut out = BufWriter::new(io::stdout().lock());
     if json {
         report.write_json(&mut out, limit)?;

@@ -1,5 +1,7 @@
 //! `auxtrace script`.
 
+mod unmatched;
+
 use std::fs::File;
 use std::io;
 use std::num::NonZeroUsize;
@@ -10,6 +12,7 @@ use auxtrace_analysis::tracepoints;
 use auxtrace_decode::Trace;
 use clap::{ArgMatches, FromArgMatches};
 
+use self::unmatched::Watched;
 use crate::reading::Piped;
 use crate::{Outcome, Reading, values};
 
@@ -118,7 +121,7 @@ struct ColumnArgs {
     /// The columns: FIELD,... replaces them, and +FIELD,-FIELD,... edits them
     ///
     /// The fields are comm pid tid cpu tod time period event ip addr sym symoff dso flags insn insnlen
-    /// disasm ipc synth brstack brstacksym callindent srcline machine_pid vcpu. A prefix hw:, sw:,
+    /// disasm ipc synth brstack brstacksym callindent srcline trace machine_pid vcpu. A prefix hw:, sw:,
     /// trace:, raw:, break: or synth: limits the list to one type of event.
     #[arg(short = 'F', long, value_name = "FIELDS", allow_hyphen_values = true)]
     #[arg(value_parser = field_list)]
@@ -242,7 +245,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         has_header.then_some("--header").or(other)
     };
     // `Stdout` would search every piece for line ends.
-    let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let mut out = Watched::new(File::from(io::stdout().as_fd().try_clone_to_owned()?));
     let session = match args.reading.open_live(obstacle)? {
         Piped::Whole(session) => session,
         Piped::Live(mut feed, first) => {
@@ -250,8 +253,10 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             let options = options_for(&first);
             let next = || anyhow::Ok(feed.live.next_instalment()?);
             let (last, problems) =
-                script::write_live(first, next, feed.jobs, &feed.selection, &options, out)?;
-            return Ok(args.reading.close_live(feed, last)?.finish(&problems));
+                script::write_live(first, next, feed.jobs, &feed.selection, &options, &mut out)?;
+            let session = args.reading.close_live(feed, last)?;
+            out.warn_if_silent(&session, &options, &problems);
+            return Ok(session.finish(&problems));
         }
     };
     tracepoints::warnings(&session.trace).iter().for_each(crate::warn);
@@ -262,6 +267,10 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         return Ok(Outcome::Done);
     }
     let options = options_for(&session.trace);
-    let problems = script::write(session.decoder(), &session.selection, &options, out)?;
+    let problems = script::write(session.decoder(), &session.selection, &options, &mut out)?;
+    match out.unknown_symbol(&session, &options, &problems) {
+        Some(unknown) => crate::warn(unknown),
+        None => out.warn_if_silent(&session, &options, &problems),
+    }
     Ok(session.finish(&problems))
 }

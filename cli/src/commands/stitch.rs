@@ -26,7 +26,8 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let session = args.reading.open()?;
     if let Some(path) = &args.output {
-        session.check_whole_copy(path)?;
+        session.check_apart(&args.reading, path)?;
+        session.check_unselected()?;
         output::write(path, output::Content::Recording, |out| {
             let bytes = session.trace.streams().iter().map(Stream::bytes).sum();
             let _shown = progress::filling(out.get_ref(), Some(bytes));

@@ -48,7 +48,11 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let mut report = VmTime::new(session.decoder(), &session.selection, args.longest);
     drop(shown);
     let target = match &args.output {
-        Some(path) => session.check_whole_copy(path).map(|()| Some(&**path))?,
+        Some(path) => {
+            session.check_apart(&args.reading, path)?;
+            session.check_unselected()?;
+            Some(&**path)
+        }
         None => args.in_place.then(|| replaceable_input(&session)).transpose()?,
     };
     if let Some(path) = target {

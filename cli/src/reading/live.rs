@@ -27,7 +27,7 @@ pub struct Feed {
 }
 
 impl Reading {
-    /// As [`Self::open_for_tracepoints`], but does not wait for the end of a pipe that has marks,
+    /// As `open_for_tracepoints`, but does not wait for the end of a pipe that has marks,
     /// unless `obstacle` names an option that needs it.
     pub fn open_live(
         &self,

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
-use auxtrace_analysis::Problems;
+use auxtrace_analysis::{NOTHING_SELECTED, Problems};
 use auxtrace_decode::{Decoder, Notices, Selection, Trace};
 
-use super::SELECTED;
+use super::{Reading, SELECTED};
 use crate::{Outcome, output, progress, warn};
 
 /// An open trace, and how the user wants it read.
@@ -15,8 +15,6 @@ pub struct Session {
     pub selection: Selection,
     pub jobs: usize,
     pub inputs: Vec<PathBuf>,
-    /// The files that describe kernels and guests, which no output may replace either.
-    pub(super) guest_files: Vec<PathBuf>,
     pub(super) strict: bool,
     /// Whether some streams were left out when it was opened.
     pub(super) is_partial: bool,
@@ -41,8 +39,16 @@ impl Session {
             .selection(self.selection.clone())
     }
 
-    /// Summarises what could not be decoded, and gives the command's outcome.
+    /// As [`Self::summarise`], after a pass over all that is selected.
     pub fn finish(&self, problems: &Problems) -> Outcome {
+        if problems.is_nothing_selected(&self.trace, &self.selection) {
+            warn(NOTHING_SELECTED);
+        }
+        self.summarise(problems)
+    }
+
+    /// Summarises what could not be decoded, and gives the command's outcome.
+    pub fn summarise(&self, problems: &Problems) -> Outcome {
         problems.summary(&self.trace).iter().for_each(warn);
         self.conclude(problems.is_empty())
     }
@@ -54,21 +60,18 @@ impl Session {
     }
 
     /// Where its recordings are on this machine.
-    pub fn recording_files(&self) -> impl Iterator<Item = PathBuf> {
+    fn recording_files(&self) -> impl Iterator<Item = PathBuf> {
         let here = self.trace.recordings().iter().filter(|_| !self.trace.is_archived());
         here.map(|file| file.path.clone())
     }
 
-    /// Refuses to copy the trace to `output` if that would lose an input or ignore a selection.
-    pub fn check_whole_copy(&self, output: &Path) -> anyhow::Result<()> {
-        let files = self.recording_files();
-        output::check_apart(
-            output,
-            &files.chain(self.inputs.clone()).chain(self.guest_files.clone()).collect::<Vec<_>>(),
-        )?;
-        self.check_unselected()
+    /// Refuses an output that would replace one of its files, or one that `reading` names.
+    pub fn check_apart(&self, reading: &Reading, output: &Path) -> anyhow::Result<()> {
+        reading.check_apart(output)?;
+        output::check_apart(output, &self.recording_files().collect::<Vec<_>>())
     }
 
+    /// Refuses to make a copy that would ignore a selection.
     pub fn check_unselected(&self) -> anyhow::Result<()> {
         if self.is_partial || self.selection != Selection::default() {
             bail!(SELECTED);

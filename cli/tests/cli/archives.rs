@@ -274,9 +274,3 @@ fn a_manifest_is_not_trusted() {
     stats(|it| it["entries"][1]["member"] = json!("../escaped")).assert_warns("is skipped");
     assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 1);
 }
-
-#[test]
-fn an_archive_of_version_1_still_opens() {
-    let scratch = Scratch::with(&[("a", &fs::read(demo("../archives/v1.tar.zst")).unwrap())]);
-    assert_eq!(scratch.run("calls -f work --json --strict a").json()["functions"][0]["calls"], 100);
-}

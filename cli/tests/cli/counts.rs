@@ -141,6 +141,8 @@ fn wrong_outputs_are_refused() {
     scratch.run("export --format drcov").assert_fails(1, "name a file with -o");
     scratch.run("export --format edges -o perf.data").assert_fails(1, "is an input");
     scratch.run("export --format bolt --binary demo -o demo").assert_fails(1, "is an input");
-    scratch.run("export --format bolt --pid 1 -o out").assert_fails(1, "no instruction was");
+    let run = scratch.run("export --format bolt --pid 1 -o out");
+    run.assert_warns("the selection holds none");
+    assert!(run.status == Some(1) && run.err.contains("error: no instruction was"), "{run:?}");
     assert!(!scratch.path("out").exists());
 }

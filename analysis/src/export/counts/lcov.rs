@@ -35,8 +35,8 @@ impl Binary<'_> {
         let mut sources = BTreeMap::<PathBuf, Source>::new();
         for (name, row) in &table.functions {
             let source = sources.entry(tidy(&table.sources[row.source as usize])).or_default();
-            source.functions.entry(name.clone()).or_insert((row.line, 0)).1 +=
-                heat.peak(row.start, row.start.saturating_add(1));
+            let (_, calls) = source.functions.entry(name.clone()).or_insert((row.line, 0));
+            calls.grow(heat.peak(row.start, row.start.saturating_add(1)));
         }
         let mut peaks = vec![FxHashMap::<(u32, u64), u64>::default(); table.sources.len()];
         for row in &table.rows {

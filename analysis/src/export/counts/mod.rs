@@ -4,7 +4,8 @@
 //! use auxtrace_analysis::export::counts::Counts;
 //! use auxtrace_decode::{Decoder, OpenOptions, Trace};
 //!
-//! let trace = Trace::open(["../testdata/demo/perf.data"], &OpenOptions::default())?;
+//! # std::env::set_current_dir("../testdata/demo")?;
+//! let trace = Trace::open(["perf.data"], &OpenOptions::default())?;
 //! let mut counts = Counts::default();
 //! assert!(counts.add(&Decoder::new(&trace)).is_empty());
 //!

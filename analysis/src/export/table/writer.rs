@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use auxtrace_decode::{Decoder, Shard, TimeBase};
+use auxtrace_decode::{Decoder, Shard};
 use parquet::basic::Compression;
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, Int64Type};
 use parquet::errors::ParquetError;
@@ -13,8 +13,8 @@ use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::parser::parse_message_type;
 use rustc_hash::FxHashMap;
 
-use crate::escape;
 use crate::stacks::{FunctionId, Functions};
+use crate::{escape, json};
 
 /// Raised when a column goes or changes its meaning.
 const VERSION: &str = "1";
@@ -62,7 +62,7 @@ impl<W: Write + Send, const N: usize> Table<W, N> {
             Kind::Text => format!("optional binary {name} (string);"),
         });
         let schema = parse_message_type(&format!("message {name} {{ {} }}", fields.concat()));
-        let unit = if trace.time_base() == TimeBase::Nanoseconds { "ns" } else { "ticks" };
+        let unit = json::time_unit(trace.time_base());
         let emulated = trace.is_emulated().then_some(("auxtrace.emulated", "true"));
         let facts = [("auxtrace.version", VERSION), ("auxtrace.time_unit", unit)]
             .into_iter()

@@ -91,8 +91,8 @@ pub fn flames(args: &Args) -> anyhow::Result<Outcome> {
     }
     let session = args.reading.open()?;
     let flames = Flames::new(&session.decoder(), weight, max_stack);
-    show_flames(&flames, form, args.file())?;
-    Ok(session.finish(flames.problems()))
+    let outcome = session.finish(flames.problems());
+    show_flames(&flames, form, args.file()).map(|()| outcome)
 }
 
 pub fn show_flames(flames: &Flames, form: Form, file: Option<&Path>) -> anyhow::Result<()> {
@@ -124,7 +124,8 @@ pub fn table(args: &Args) -> anyhow::Result<Outcome> {
         None | Some(Table::Calls) => Ok(table::write_calls(session.decoder(), shard, out)?),
         Some(Table::Branches) => Ok(table::write_branches(session.decoder(), shard, out)?),
     })?;
-    Ok(session.finish(&problems))
+    // One shard may be empty, whatever the selection holds.
+    Ok(if shard.is_some() { session.summarise(&problems) } else { session.finish(&problems) })
 }
 
 #[cfg(not(all(feature = "firefox", feature = "parquet")))]

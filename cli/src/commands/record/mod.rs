@@ -46,7 +46,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         Message::Note(text) => note(text),
         Message::Started if options.target.command.is_empty() => note("recording until Ctrl-C"),
         Message::Snapshot { number, span: Some(span), .. } => {
-            note(format_args!("snapshot {number} holds {span:.3?}"));
+            let length = format!("{span:.3?}").replace('µ', "u");
+            note(format_args!("snapshot {number} holds {length}"));
         }
         Message::Snapshot { number, .. } => note(format_args!("snapshot {number} is saved")),
         _ => {}

@@ -9,7 +9,7 @@ pub mod stacks;
 use std::fs;
 
 use self::check::{assert_merges_to_whole, busy_shards};
-use crate::support::{Scratch, demo, demo_trace, pick};
+use crate::support::{demo, demo_trace, pick};
 
 #[test]
 fn every_kind_of_flat_report_merges_to_the_whole() {
@@ -42,7 +42,8 @@ fn errors_and_a_cut_file_are_reported_as_by_one_run() {
 #[test]
 fn a_part_of_the_whole_prints_as_text_or_as_json() {
     let (scratch, truth) = demo_trace("arm64");
-    assert_eq!(scratch.run("stats --digest -o all").out, "");
+    let run = scratch.run("stats --digest -o all");
+    assert!(run.out.is_empty() && run.err.contains("`auxtrace merge all` prints it"), "{run:?}");
     assert_eq!(scratch.run("merge all").out, scratch.run("stats --digest").out);
     assert_eq!(scratch.run("merge --json all").json()["digest"], truth["digest"]);
 }
@@ -63,34 +64,6 @@ fn the_bytes_of_a_part_depend_on_neither_threads_nor_the_order_of_merging() {
     }
     let read = |name| fs::read(scratch.path(name)).unwrap();
     assert!(read("first") == read("second"));
-}
-
-#[test]
-fn parts_of_the_first_version_still_merge() {
-    let truth = demo_trace("perf").1;
-    let scratch = Scratch::new();
-    for kind in ["stats", "report", "counts", "calls", "folded"] {
-        for name in [1, 2].map(|shard| format!("{kind}-{shard}")) {
-            scratch.write(&name, fs::read(demo(&format!("../parts/v1-{name}.part"))).unwrap());
-        }
-    }
-    let stats = scratch.run("merge --json stats-2 stats-1").json();
-    for key in ["instructions", "taken_branches", "digest"] {
-        assert_eq!(stats[key], truth[key], "{key}");
-    }
-    let report = scratch.run("merge --json report-2 report-1").json();
-    assert_eq!(report["instructions"], truth["instructions"]);
-    // The program tests each of its 2,000 numbers once.
-    assert_eq!(
-        pick(&report["functions"], &["name", "calls"])[0],
-        serde_json::json!(["is_prime", 2000])
-    );
-    assert!(scratch.run("merge counts-2 counts-1").out.contains("FNDA:2000,is_prime\n"));
-    let calls = scratch.run("merge --json calls-2 calls-1").json();
-    assert_eq!(pick(&calls["functions"], &["calls", "cut"]), serde_json::json!([[2000, 0]]));
-    let folded = scratch.run("merge folded-2 folded-1").out;
-    let weights = folded.lines().map(|it| it.rsplit(' ').next().unwrap().parse::<u64>().unwrap());
-    assert_eq!(truth["instructions"], weights.sum::<u64>());
 }
 
 #[test]
