@@ -125,10 +125,31 @@ pub struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
+    /// The attribute does not fix a branch stack's layout. The kernel leaves the index out where the
+    /// PMU gave no stack, and adds counters if any event of the group asked for them. Only the
+    /// record's size tells; if it fits the stated layout, that is taken.
     pub(crate) fn read(body: &'a [u8], attr: &Attr) -> Option<Self> {
+        let stated = attr.branch_sample_type;
+        let read = Self::read_as(body, attr, stated);
+        let is_whole = |(_, unread): &(Self, usize)| *unread == 0;
+        if !attr.sample_type.contains(SampleType::BRANCH_STACK)
+            || read.as_ref().is_some_and(is_whole)
+        {
+            return read.map(|(sample, _)| sample);
+        }
+        let whole = |layout| Self::read_as(body, attr, layout).filter(is_whole);
+        whole(BranchSampleType(stated.0 & !BranchSampleType::HW_INDEX.0))
+            .filter(|(sample, _)| sample.branch_stack.entries.is_empty())
+            .or_else(|| whole(stated | BranchSampleType::COUNTERS))
+            .or(read)
+            .map(|(sample, _)| sample)
+    }
+
+    /// Also gives how many bytes are left over.
+    fn read_as(body: &'a [u8], attr: &Attr, branches: BranchSampleType) -> Option<(Self, usize)> {
         let mut fields = Fields { body: Cursor(body), present: attr.sample_type };
         let (sample_id, ip, addr) = Self::read_head(&mut fields)?;
-        Some(Self {
+        let sample = Self {
             sample_id,
             ip,
             addr,
@@ -138,9 +159,8 @@ impl<'a> Sample<'a> {
             raw: fields.with(SampleType::RAW, |body| {
                 body.get::<u32>().and_then(|size| body.take(size.into()))
             })?,
-            branch_stack: fields.with(SampleType::BRANCH_STACK, |body| {
-                BranchStack::read(body, attr.branch_sample_type)
-            })?,
+            branch_stack: fields
+                .with(SampleType::BRANCH_STACK, |body| BranchStack::read(body, branches))?,
             regs_user: fields
                 .with(SampleType::REGS_USER, |body| Regs::read(body, attr.sample_regs_user))?,
             stack_user: fields.with(SampleType::STACK_USER, UserStack::read)?,
@@ -156,7 +176,8 @@ impl<'a> Sample<'a> {
             // Last, as the kernel writes it, although its header file lists it earlier.
             aux: fields
                 .with(SampleType::AUX, |body| body.get().and_then(|size| body.take(size)))?,
-        })
+        };
+        Some((sample, fields.body.0.len()))
     }
 
     pub(crate) fn read_id(body: &'a [u8], attr: &Attr) -> Option<SampleId> {
@@ -182,7 +203,7 @@ pub struct BranchStack<'a> {
     pub hw_index: u64,
     /// The branches, newest first.
     pub entries: List<'a, BranchEntry>,
-    /// With [`BranchSampleType::COUNTERS`], the event counts at each.
+    /// If an event of the group has [`BranchSampleType::COUNTERS`], the event counts at each.
     pub counters: List<'a, u64>,
 }
 

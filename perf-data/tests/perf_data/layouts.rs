@@ -108,6 +108,36 @@ fn a_group_of_counters_precedes_the_fields_after_it() {
     );
 }
 
+/// The three forms are those of the kernel's `perf_output_sample`.
+#[test]
+fn a_branch_stack_may_lack_its_index_or_have_a_siblings_counters() {
+    let attr = Attr {
+        sample_type: SampleType::BRANCH_STACK | SampleType::REGS_USER | SampleType::WEIGHT,
+        branch_sample_type: BranchSampleType::ANY | BranchSampleType::HW_INDEX,
+        sample_regs_user: 0b11,
+        ..Attr::default()
+    };
+    let cases: [(&[u64], _, _, &[u64]); 4] = [
+        (&[0], 0, 0, &[]),
+        (&[0, 7], 7, 0, &[]),
+        (&[1, 7, 0x10, 0x20, 2], 7, 1, &[]),
+        (&[1, 7, 0x10, 0x20, 2, 3], 7, 1, &[3]),
+    ];
+    for (stack, index, branches, counters) in cases {
+        for register in [0, 55] {
+            let data =
+                open(&raw_record(9, &words(&[stack, &[2, register, 66, 99]].concat())), attr);
+            let [Record::Sample(sample)] = parsed(&data)[..] else { panic!("not one sample") };
+            let read = sample.branch_stack;
+            assert_eq!(
+                (read.hw_index, read.entries.len(), read.counters),
+                (index, branches, counters.into())
+            );
+            assert_eq!((sample.regs_user.values.get(0), sample.weight), (Some(register), Some(99)));
+        }
+    }
+}
+
 #[test]
 fn branch_flags_follow_the_kernels_bit_fields() {
     let flags = BranchFlags(3 << 30 | 9 << 26 | 2 << 24 | 15 << 20 | 0xfffe << 4 | 0b0110);
