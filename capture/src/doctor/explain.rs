@@ -80,6 +80,9 @@ fn other(step: Step, errno: i32, error: &io::Error) -> Fault {
         }
         (_, libc::EMFILE | libc::ENFILE) => "raise `ulimit -n`, or record fewer threads or CPUs",
         (_, libc::ENOSYS) => "use a kernel built with CONFIG_PERF_EVENTS, outside any emulator",
+        (Step::Open { .. }, libc::ENOSPC) => {
+            "no hardware breakpoint is free: use fewer mem: events, or detach any debugger"
+        }
         (Step::Open { .. }, libc::ENOENT | libc::ENODEV | libc::EOPNOTSUPP) => {
             "this machine cannot sample that event, or not so precisely: use -e cpu-clock"
         }

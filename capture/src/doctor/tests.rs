@@ -60,6 +60,7 @@ fn the_kernels_refusals_are_traced_to_their_settings() {
         (Step::Open { pid: 0 }, libc::EPERM, false, "seccomp"),
         (Step::Open { pid: 9 }, libc::ESRCH, false, "thread 9"),
         (Step::Open { pid: 0 }, libc::EBUSY, false, "one recording at a time"),
+        (Step::Open { pid: 0 }, libc::ENOSPC, false, "no hardware breakpoint is free"),
         (Step::MapAux, libc::EPERM, false, "only 2128K"),
         (Step::MapAux, libc::ENOMEM, false, "@SINK"),
     ] {

@@ -9,6 +9,8 @@ use crate::options::CpuList;
 
 /// The ID that kernels before 6.3 give CPU 0; each later CPU's is two more.
 const FIRST_LEGACY_TRACE_ID: u32 = 0x10;
+/// After this many CPUs, those IDs would reach the reserved ones from 0x70 on.
+const LEGACY_TRACE_IDS: u32 = 48;
 
 /// Something that a trace unit may lack.
 struct Feature {
@@ -121,6 +123,10 @@ impl Units {
                 ));
             }
         }
+        // The driver would accept the event, and then fail each time that it starts it.
+        if pmu.get(attr, "contextid2") != 0 && pmu.mask("contextid") != pmu.mask("contextid2") {
+            return Err(Fault::new("contextid2 needs a kernel that runs at EL2", "use contextid"));
+        }
         Ok(())
     }
 
@@ -166,7 +172,7 @@ pub(super) fn set_sink(pmu: &Pmu, attr: &mut Attr, sink: &str) -> Result<(), Fau
 
 fn read_unit(folder: &Folder, cpu: u32) -> Option<TraceUnit> {
     let register = |path| folder.hex(path).map(|value| value as u32);
-    let trace_id = FIRST_LEGACY_TRACE_ID + 2 * cpu;
+    let trace_id = FIRST_LEGACY_TRACE_ID + 2 * (cpu % LEGACY_TRACE_IDS);
     let Some(trcidr0) = register("trcidr/trcidr0") else {
         let mut registers = Etm3Registers::default();
         registers.etmtraceidr = trace_id;

@@ -57,6 +57,14 @@ fn the_info_has_a_block_for_each_kind_of_unit() {
     assert_eq!(words(&plan(&at_el2, "-e cs_etm//u; -C 1"))[6], 0x8880);
 }
 
+/// The architecture reserves the IDs from 0x70 on, so perf starts again at CPU 48.
+#[test]
+fn fallback_trace_ids_are_never_reserved_ones() {
+    let words = words(&plan(&Fake::juno(&[47, 48, 127]), "-e cs_etm//u"));
+    let ids: Vec<_> = words[3..].chunks(11).map(|block| (block[1], block[4])).collect();
+    assert_eq!(ids, [(47, 0x6e), (48, 0x10), (127, 0x4e)]);
+}
+
 #[test]
 fn cpus_without_a_unit_are_left_out_and_named() {
     let plan = plan(&Fake::juno(&[0, 3]), "-e cs_etm//u");
@@ -73,6 +81,7 @@ fn what_the_units_lack_is_refused_with_what_they_have() {
             ("-e cs_etm/cyc/u", "no term `cyc`", "cycacc"),
             ("-e cs_etm/retstack/u", "CPU 1 does not support retstack", "contextid1, timestamp"),
             ("-e cs_etm/contextid2/u", "CPU 0 does not support contextid2", "cycacc"),
+            ("-e cs_etm/contextid2/u; -C 1", "runs at EL2", "use contextid"),
             ("-e cs_etm/cc_threshold=4/u", "config3", "cycacc"),
             ("-e cs_etm//u,cs; --aux-sample 4K", "in samples", "-S"),
             ("-C 1-2", "CPU 2 has no trace unit", "0-1"),
