@@ -6,7 +6,7 @@
 use std::io;
 use std::time::{Duration, SystemTime};
 
-use auxtrace_perf_data::{Attr, AttrFlags, ClockReading, Event, SampleType};
+use auxtrace_perf_data::{Attr, AttrFlags, ClockReading, SampleType};
 use memmap2::MmapMut;
 use nix::time::ClockId;
 
@@ -29,7 +29,7 @@ impl ClockProbe {
         let flags = flags | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
         let (pmu_type, config, sample_type) = (SOFTWARE, DUMMY, SampleType::TIME);
         let attr = Attr { pmu_type, config, sample_type, flags, ..Attr::default() };
-        let event = EventFd::open(&Event::new("", attr, Vec::new()), 0, -1, None)?;
+        let event = EventFd::open(&attr, 0, -1, None)?;
         Ok(Self { ring: Mapping::data(&event, page_size() as usize, false)?, _event: event })
     }
 

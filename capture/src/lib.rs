@@ -60,6 +60,6 @@ pub mod internals {
     pub use crate::plan::check_on;
     pub use crate::reader::{Config, Item, Mark, Reader};
     pub use crate::ring::{Records, merge};
-    pub use crate::session::{record_from, snapshot_size};
+    pub use crate::session::{find_program, record_from, snapshot_size};
     pub use crate::source::{Description, Piece, Sink, Source, State};
 }

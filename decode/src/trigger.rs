@@ -42,7 +42,8 @@ impl Decoder<'_> {
 }
 
 impl From<TriggerMark<'_>> for Trigger {
-    fn from(TriggerMark { time, pid, tid, cpu, duration, reach, name }: TriggerMark<'_>) -> Self {
+    fn from(mark: TriggerMark<'_>) -> Self {
+        let TriggerMark { time, pid, tid, cpu, duration, reach, name, .. } = mark;
         let name = String::from_utf8_lossy(name).into_owned();
         Self { name, time, thread: Thread { pid, tid }, cpu, duration, reach }
     }

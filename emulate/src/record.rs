@@ -91,6 +91,7 @@ fn unsupported(options: &Options) -> Option<&'static str> {
         ("--no-cut-samples", !options.cut_samples),
         ("--trigger or --trigger-slower", !options.triggers.is_empty()),
         ("--overwrite", options.overwrite),
+        ("--kcore", options.kcore),
         (
             "--mmap-pages without -S",
             options.ring_sizes != default.ring_sizes && options.snapshot.is_none(),

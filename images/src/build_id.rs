@@ -1,6 +1,12 @@
 //! GNU build IDs.
 
 use std::fmt;
+use std::path::Path;
+
+use object::ReadCache;
+
+use crate::contents::open_regular;
+use crate::elf::Layout;
 
 /// perf's records have this much room for an ID, and pad a shorter one with zeros.
 pub(crate) const RECORDED_LEN: usize = 20;
@@ -15,6 +21,14 @@ impl BuildId {
     /// All zeros is how a recording says that it knows no ID.
     pub(crate) fn new(bytes: &[u8]) -> Option<Self> {
         bytes.iter().any(|&byte| byte != 0).then(|| Self(bytes.into()))
+    }
+
+    /// That of the ELF file at `path`. It maps nothing, so a file that shrinks raises no `SIGBUS`.
+    #[doc(hidden)]
+    pub fn of_file(path: &Path) -> Option<Self> {
+        // Opening a file in /proc, which claims to be empty, may have effects.
+        path.metadata().ok().filter(|file| file.len() > 0)?;
+        Layout::read(&ReadCache::new(open_regular(path).ok()?))?.build_id
     }
 
     pub(crate) fn from_hex(hex: &str) -> Option<Self> {

@@ -1,10 +1,10 @@
 //! What an ELF file's headers say about loading it.
 
-use object::Endianness;
 use object::elf::{
     ELF_NOTE_GNU, EM_X86_64, NT_GNU_BUILD_ID, PF_X, PT_LOAD, SHF_EXECINSTR, SHT_NOBITS,
 };
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
+use object::{Endianness, ReadRef};
 
 use crate::BuildId;
 
@@ -33,10 +33,14 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub(crate) fn parse(file: &[u8]) -> Option<Self> {
+        Self::read(file)
+    }
+
+    pub(crate) fn read<'a>(file: impl ReadRef<'a>) -> Option<Self> {
         Self::parse_as::<Elf64>(file).or_else(|| Self::parse_as::<Elf32>(file))
     }
 
-    fn parse_as<Elf: FileHeader>(file: &[u8]) -> Option<Self> {
+    fn parse_as<'a, Elf: FileHeader>(file: impl ReadRef<'a>) -> Option<Self> {
         let header = Elf::parse(file).ok()?;
         let endian = header.endian().ok()?;
         let (program, sections) =
@@ -79,7 +83,7 @@ fn translate(value: u64, from: u64, to: u64, size: u64) -> Option<u64> {
     value.checked_sub(from).filter(|&within| within < size)?.checked_add(to)
 }
 
-fn find_build_id<Elf: FileHeader>(
+pub(crate) fn find_build_id<Elf: FileHeader>(
     notes: NoteIterator<'_, Elf>,
     endian: Elf::Endian,
 ) -> Option<BuildId> {

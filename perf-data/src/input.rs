@@ -11,7 +11,8 @@ use tempfile::{SpooledData, SpooledTempFile};
 
 const COPY_BYTES: usize = 256 << 10;
 
-/// Gives the contents of `path`: mapped if it is a regular file, else as [`spool`] does.
+/// Gives the contents of `path`: mapped if it is a regular file, else read to its end, with
+/// more than a megabyte going to a temporary file.
 ///
 /// This waits for a FIFO's writer, so it suits paths that the user chose. A mapped file may grow,
 /// but shortening it while its bytes are in use raises `SIGBUS`.

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use auxtrace_perf_data::{Attr, AttrFlags, Event};
+use auxtrace_perf_data::{Attr, AttrFlags};
 
 use super::explain::{Step, cause};
 use super::{Fault, faults};
@@ -67,7 +67,7 @@ impl Diagnosis {
     pub fn of_this_machine() -> Self {
         let flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
         let attr = Attr { pmu_type: SOFTWARE, config: DUMMY, flags, ..Attr::default() };
-        let opened = EventFd::open(&Event::new("", attr, Vec::new()), 0, -1, None);
+        let opened = EventFd::open(&attr, 0, -1, None);
         Self::of(&Machine::host(), opened.err().as_ref())
     }
 

@@ -32,7 +32,6 @@ const FRAME_SIZE: usize = 16;
 
 /// Why the walk back could not go on. The entries after the damage are whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Corruption {
     /// A size is not a multiple of eight.
     #[error("the history is corrupt at byte {end}: a record's size, {size}, is unaligned")]

@@ -4,14 +4,14 @@ use std::io;
 
 use auxtrace_perf_data::AttrFlags;
 use nix::errno::Errno;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::hotplug::boot;
 use super::station::{Refusal, Station};
 use crate::doctor::{Fault, Step};
 use crate::machine::{Machine, page_size};
-use crate::options::{ByteSize, CpuList};
+use crate::options::ByteSize;
 use crate::plan::{Plan, Scope};
+use crate::sys::raise_file_limit;
 use crate::tracking;
 
 /// Rings are not halved below this many pages.
@@ -64,10 +64,7 @@ pub fn for_all_threads<T>(
 
 /// Gives the stations, and `wanted` with the sizes that they have.
 pub fn largest(wanted: &Plan, tids: &[i32]) -> Result<(Plan, Vec<Station>), Fault> {
-    // If this fails, opening says whether it mattered.
-    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        setrlimit(Resource::RLIMIT_NOFILE, most, most).ok();
-    }
+    raise_file_limit();
     let mut plan = wanted.clone();
     loop {
         if let Some(aux) = &plan.aux {
@@ -98,7 +95,7 @@ fn stations(plan: &Plan, tids: &[i32]) -> Result<Vec<Station>, Refusal> {
     }
     let machine = Machine::host();
     let online = machine.online_cpus();
-    let present: CpuList = machine.root.parse("sys/devices/system/cpu/present").unwrap_or_default();
+    let present = machine.present_cpus();
     let is_wanted = |&cpu: &u32| plan.events.iter().any(|event| event.runs_on(cpu));
     let open = |(index, cpu): (usize, u32)| {
         let mut station =

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use auxtrace_perf_data::{Attr, AuxFlags, Event, ReadFormat};
+use auxtrace_perf_data::{Attr, AuxFlags, ReadFormat};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
@@ -232,12 +232,11 @@ impl Station {
         let leader = self.events[first..].iter().find(|it| Some(it.index) == planned.leader);
         let refused = Refusal::of(Step::Open { pid: tid }, index);
         let open_with = |read_format, aux_action, cgroup| {
-            let event =
-                Event::new("", Attr { read_format, aux_action, ..planned.attr }, Vec::new());
+            let attr = Attr { read_format, aux_action, ..planned.attr };
             let leader = leader.map(|it| &*it.fd);
             match cgroup {
-                Some(cgroup) => EventFd::open_in_cgroup(&event, cgroup, self.cpu, leader),
-                None => EventFd::open(&event, tid, self.cpu, leader),
+                Some(cgroup) => EventFd::open_in_cgroup(&attr, cgroup, self.cpu, leader),
+                None => EventFd::open(&attr, tid, self.cpu, leader),
             }
         };
         let cgroup = plan.cgroup.as_deref().filter(|_| !planned.is_sideband());

@@ -88,6 +88,22 @@ impl Machine {
         self.root.parse("sys/devices/system/cpu/online").unwrap_or_default()
     }
 
+    pub fn present_cpus(&self) -> CpuList {
+        self.root.parse("sys/devices/system/cpu/present").unwrap_or_default()
+    }
+
+    /// Where file systems of this `kind` are mounted, with `option` if one is given.
+    pub fn mount_points(&self, kind: &str, option: Option<&str>) -> Vec<String> {
+        let place = |line: &str| {
+            let [_, path, own_kind, options, ..] = line.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let has_option = option.is_none_or(|option| options.split(',').any(|it| it == option));
+            (own_kind == kind && has_option).then(|| path.replace("\\040", " "))
+        };
+        self.root.text("proc/mounts").unwrap_or_default().lines().filter_map(place).collect()
+    }
+
     /// `None` if the kernel has no perf events.
     pub fn paranoid(&self) -> Option<i32> {
         self.root.parse("proc/sys/kernel/perf_event_paranoid")
@@ -113,12 +129,9 @@ impl Machine {
         Some(own.saturating_add(each_cpu * 1024 * self.online_cpus().as_slice().len() as u64))
     }
 
-    pub fn vendor(&self) -> Option<String> {
-        self.root.value("proc/cpuinfo", "vendor_id")
-    }
-
     pub fn is_amd(&self) -> bool {
-        matches!(self.vendor().as_deref(), Some("AuthenticAMD" | "HygonGenuine"))
+        let vendor = self.root.value("proc/cpuinfo", "vendor_id");
+        matches!(vendor.as_deref(), Some("AuthenticAMD" | "HygonGenuine"))
     }
 
     pub fn is_arm(&self) -> bool {

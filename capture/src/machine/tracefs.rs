@@ -10,11 +10,8 @@ const USUAL_MOUNTS: [&str; 2] = ["sys/kernel/tracing", "sys/kernel/debug/tracing
 impl Machine {
     /// The first mount that can be read. `name` says in a refusal what needs it.
     pub fn tracefs(&self, name: &str) -> Result<Folder, Fault> {
-        let mounts = self.root.text("proc/mounts").unwrap_or_default();
-        let mounted = mounts.lines().filter_map(|line| {
-            let mut words = line.split(' ').skip(1);
-            words.next()?.strip_prefix('/').filter(|_| words.next() == Some("tracefs"))
-        });
+        let mounts = self.mount_points("tracefs", None);
+        let mounted = mounts.iter().filter_map(|place| place.strip_prefix('/'));
         let mut forbidden = None;
         for place in mounted.chain(USUAL_MOUNTS) {
             let folder = self.root.join(place);

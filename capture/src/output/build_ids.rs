@@ -6,7 +6,6 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
-use auxtrace_images::Images;
 use auxtrace_perf_data::{BuildId, CpuMode, FileId, Mmap};
 
 /// Bounds memory on a machine that runs new programs for ever. Further files get no ID.
@@ -69,6 +68,6 @@ fn read_id(mmap: &Mmap<'_>) -> Option<Box<[u8]>> {
         Some(FileId::BuildId(id)) => Some(id.into()),
         // The path names another file here: it was replaced, or is a container's.
         Some(FileId::Inode(inode)) if fs::metadata(path).ok()?.ino() != inode.number => None,
-        _ => Some(Images::default().add_file(path).build_id()?.as_bytes().into()),
+        _ => Some(auxtrace_images::BuildId::of_file(path.as_ref())?.as_bytes().into()),
     }
 }

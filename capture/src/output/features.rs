@@ -6,11 +6,9 @@ use auxtrace_images::KernelFiles;
 use auxtrace_perf_data::{BuildId, CpuCounts, CpuMode, FeatureId, Features, WriteError};
 
 use crate::machine::{Folder, Machine};
-use crate::options::CpuList;
+use crate::plan::Pmu;
 
 const CPUINFO: &str = "proc/cpuinfo";
-const PMUS: &str = "sys/bus/event_source/devices";
-
 /// A pipe carries each feature in one record, so a long command line is cut.
 const MAX_CMDLINE: usize = 48 << 10;
 
@@ -44,7 +42,7 @@ fn of_this_machine() -> Result<Features, WriteError> {
         features.set_cpu_counts(counts);
     }
     features.set_cmdline(&cmdline());
-    features.set_pmu_mappings(&pmus(&machine.root));
+    features.set_pmu_mappings(&pmus(&machine));
     if let Some(id) = KernelFiles::running_build_id() {
         let id = &id.as_bytes()[..id.as_bytes().len().min(20)];
         let path = b"[kernel.kallsyms]";
@@ -62,7 +60,7 @@ fn cpuid(root: &Folder) -> Option<String> {
 }
 
 fn cpu_counts(machine: &Machine) -> Option<CpuCounts> {
-    let present: CpuList = machine.root.parse("sys/devices/system/cpu/present")?;
+    let present = machine.present_cpus();
     let online = machine.online_cpus().as_slice().len() as u32;
     Some(CpuCounts { available: present.as_slice().last()? + 1, online })
 }
@@ -77,7 +75,7 @@ fn cmdline() -> Vec<String> {
     env::args_os().map(|word| word.to_string_lossy().into_owned()).take_while(fits).collect()
 }
 
-fn pmus(root: &Folder) -> Vec<(u32, String)> {
-    let numbered = |name| Some((root.parse(&format!("{PMUS}/{name}/type"))?, name));
-    root.names(PMUS).into_iter().filter_map(numbered).collect()
+fn pmus(machine: &Machine) -> Vec<(u32, String)> {
+    let pmus = Pmu::names(machine).into_iter().filter_map(|name| Pmu::find(machine, &name));
+    pmus.map(|pmu| (pmu.number, pmu.name)).collect()
 }

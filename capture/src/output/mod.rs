@@ -164,7 +164,7 @@ impl Output {
                 let (offset, reference, idx) = (piece.offset, piece.reference, piece.ring);
                 let piece =
                     Auxtrace { offset, reference, idx, tid: piece.tid, cpu: piece.cpu, data };
-                current.writer.write_auxtrace(&piece, wrapped)
+                current.writer.write_auxtrace(&piece, &[wrapped])
             }
         }
     }
@@ -189,7 +189,7 @@ impl Output {
             return Ok(());
         };
         self.marks = Marks::Written;
-        current.writer.write(&Record::Progress(ProgressMark { time }))
+        current.writer.write(&Record::Progress(ProgressMark::new(time)))
     }
 
     /// Keeps what later records need from this one. If it `has_expired`, it is never written.

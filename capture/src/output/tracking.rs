@@ -93,7 +93,7 @@ impl Tracking {
             let written = with_parsed(bytes, |raw, mut record| {
                 if let Some(load) = saved_code(&record) {
                     let jitdump = &Load { time, pid, ..load }.to_bytes();
-                    return writer.write(&Record::SavedCode(SavedCode { jitdump }));
+                    return writer.write(&Record::SavedCode(SavedCode::new(jitdump)));
                 }
                 if let Record::Mmap(mmap) = &mut record {
                     // It may be inherited.

@@ -51,6 +51,14 @@ pub(super) fn attr(place: &str) -> Result<Attr, Fault> {
     })
 }
 
+pub(crate) fn execution_breakpoint(address: u64) -> Attr {
+    breakpoint(EXECUTE, address, INSTRUCTION_LENGTH)
+}
+
+fn breakpoint(bp_type: u32, address: u64, length: u64) -> Attr {
+    Attr { pmu_type: PMU, bp_type, config1: address, config2: length, ..Attr::default() }
+}
+
 fn read(place: &str) -> Option<Attr> {
     let (range, access) = place.split_once(':').unwrap_or((place, "rw"));
     let bp_type = match access {
@@ -64,8 +72,7 @@ fn read(place: &str) -> Option<Attr> {
         Some((address, length)) => (address, number(length).filter(|n| [1, 2, 4, 8].contains(n))?),
         None => (range, if bp_type == EXECUTE { INSTRUCTION_LENGTH } else { 4 }),
     };
-    let config1 = auxtrace_text::address(address)?;
-    Some(Attr { pmu_type: PMU, bp_type, config1, config2: length, ..Attr::default() })
+    Some(breakpoint(bp_type, auxtrace_text::address(address)?, length))
 }
 
 #[cfg(test)]

@@ -8,11 +8,10 @@ use crate::machine::Machine;
 
 /// `name` is a path below the root group, as in perf, or the folder's whole path.
 pub(super) fn open(name: &Path, machine: &Machine) -> Result<File, Fault> {
-    let root =
-        hierarchy(&machine.root.text("proc/mounts").unwrap_or_default()).ok_or_else(|| {
-            let fix = "mount -t cgroup2 none /sys/fs/cgroup";
-            Fault::new("-G needs a cgroup file system, and none is mounted", fix)
-        })?;
+    let root = hierarchy(machine).ok_or_else(|| {
+        let fix = "mount -t cgroup2 none /sys/fs/cgroup";
+        Fault::new("-G needs a cgroup file system, and none is mounted", fix)
+    })?;
     let below = name.strip_prefix(&root).or(name.strip_prefix("/")).unwrap_or(name);
     // The dot makes anything but a folder fail.
     File::open(root.join(below).join(".")).map_err(|error| {
@@ -22,25 +21,20 @@ pub(super) fn open(name: &Path, machine: &Machine) -> Result<File, Fault> {
 }
 
 /// The `perf_event` controller is in the unified hierarchy, unless an older one has claimed it.
-fn hierarchy(mounts: &str) -> Option<PathBuf> {
-    let find = |wanted: &str, option: Option<&str>| {
-        mounts.lines().find_map(|line| {
-            let [_, path, kind, options, ..] = line.split(' ').collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            let has_option = option.is_none_or(|option| options.split(',').any(|it| it == option));
-            (kind == wanted && has_option).then(|| path.replace("\\040", " ").into())
-        })
-    };
-    find("cgroup", Some("perf_event")).or_else(|| find("cgroup2", None))
+fn hierarchy(machine: &Machine) -> Option<PathBuf> {
+    let older = machine.mount_points("cgroup", Some("perf_event"));
+    older.into_iter().chain(machine.mount_points("cgroup2", None)).next().map(PathBuf::from)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::machine::fake::Fake;
 
     #[test]
     fn an_older_hierarchy_counts_only_with_the_controller() {
+        let hierarchy =
+            |mounts: &str| hierarchy(&Fake::bare().with("proc/mounts", mounts).machine());
         let mounts = "cgroup /cpu cgroup rw,cpu 0 0\nnone /two cgroup2 rw 0 0\n";
         assert_eq!(hierarchy(mounts), Some("/two".into()));
         let claimed = format!("{mounts}cgroup /perf cgroup rw,perf_event 0 0\n");

@@ -23,10 +23,11 @@ use std::sync::Arc;
 
 use auxtrace_perf_data::{Attr, AttrFlags, TimeConv};
 
+pub(crate) use self::breakpoint::execution_breakpoint;
 pub(crate) use self::coresight::Units;
 pub(crate) use self::filter::{file_symbols, suggestions};
 pub(crate) use self::pmu::Pmu;
-pub(crate) use self::sampling::{DUMMY, SOFTWARE};
+pub(crate) use self::sampling::{DUMMY, SOFTWARE, TRACEPOINT};
 pub(crate) use self::sizes::default_ring_bytes;
 pub(crate) use self::trace::Hardware;
 use crate::doctor::Fault;
@@ -109,7 +110,7 @@ impl PlannedEvent {
     }
 
     pub fn is_tracepoint(&self) -> bool {
-        self.attr.pmu_type == sampling::TRACEPOINT
+        self.attr.pmu_type == TRACEPOINT
     }
 
     pub fn runs_on(&self, cpu: u32) -> bool {

@@ -10,7 +10,7 @@ use crate::options::{CallGraph, Frequency};
 
 const HARDWARE: u32 = 0;
 pub(crate) const SOFTWARE: u32 = 1;
-pub(super) const TRACEPOINT: u32 = 2;
+pub(crate) const TRACEPOINT: u32 = 2;
 const RAW: u32 = 4;
 
 /// The software event that counts nothing.

@@ -20,6 +20,7 @@ use std::io;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
+pub use program::find_program;
 pub use region::Region;
 pub use report::{Error, Message, Summary};
 
@@ -51,7 +52,8 @@ pub fn record(options: &Options, mut tell: impl FnMut(Message)) -> Result<Summar
     let plan = Plan::new(options)?;
     let command = &options.target.command;
     if let Some(name) = command.first() {
-        program::check(name).map_err(|source| Error::program(options, source))?;
+        // This fails before an earlier recording has been moved.
+        find_program(name).map_err(|source| Error::program(options, source))?;
     }
     let (destination, signals, held) = prepare(options, command)?;
     let pid = held.as_ref().map(|held| held.pid);

@@ -7,7 +7,7 @@ use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::thread::{self, JoinHandle};
 
@@ -74,21 +74,20 @@ impl Drop for Held {
     }
 }
 
-/// Fails as `exec` would for a program that is missing or not executable, but before an earlier
-/// recording has been moved.
-pub fn check(program: &OsStr) -> io::Result<()> {
+/// The file that `exec` would run, or why it would fail.
+pub fn find_program(program: &OsStr) -> io::Result<PathBuf> {
     let runnable = |path: &Path| {
         access(path, AccessFlags::X_OK)?;
         if path.is_dir() { Err(io::ErrorKind::IsADirectory.into()) } else { Ok(()) }
     };
     if program.as_encoded_bytes().contains(&b'/') {
-        return runnable(program.as_ref());
+        return runnable(program.as_ref()).map(|()| program.into());
     }
     let folders = env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into());
-    if env::split_paths(&folders).any(|folder| runnable(&folder.join(program)).is_ok()) {
-        return Ok(());
-    }
-    Err(io::Error::new(io::ErrorKind::NotFound, "no folder of PATH has such a program"))
+    let mut paths = env::split_paths(&folders).map(|folder| folder.join(program));
+    let missing =
+        || io::Error::new(io::ErrorKind::NotFound, "no folder of PATH has such a program");
+    paths.find(|path| runnable(path).is_ok()).ok_or_else(missing)
 }
 
 /// Asks a program that has not been waited for to end, waking it if it was stopped.

@@ -5,8 +5,9 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-use auxtrace_perf_data::{Attr, Event};
+use auxtrace_perf_data::Attr;
 use nix::errno::Errno;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP};
 use perf_event_open_sys::{ioctls, perf_event_open};
 
@@ -15,29 +16,29 @@ use perf_event_open_sys::{ioctls, perf_event_open};
 pub struct EventFd(OwnedFd);
 
 impl EventFd {
-    /// Opens `event`, which has no extension. Either of `tid` and `cpu` may be -1, for any.
-    pub fn open(event: &Event, tid: i32, cpu: i32, leader: Option<&Self>) -> io::Result<Self> {
-        Self::open_with(event, tid, cpu, leader, 0)
+    /// Either of `tid` and `cpu` may be -1, for any.
+    pub fn open(attr: &Attr, tid: i32, cpu: i32, leader: Option<&Self>) -> io::Result<Self> {
+        Self::open_with(attr, tid, cpu, leader, 0)
     }
 
-    /// Opens `event` for the threads of the control group whose folder is `cgroup`.
+    /// Opens an event for the threads of the control group whose folder is `cgroup`.
     pub fn open_in_cgroup(
-        event: &Event,
+        attr: &Attr,
         cgroup: &File,
         cpu: i32,
         leader: Option<&Self>,
     ) -> io::Result<Self> {
-        Self::open_with(event, cgroup.as_raw_fd(), cpu, leader, PERF_FLAG_PID_CGROUP)
+        Self::open_with(attr, cgroup.as_raw_fd(), cpu, leader, PERF_FLAG_PID_CGROUP)
     }
 
     fn open_with(
-        event: &Event,
+        attr: &Attr,
         tid: i32,
         cpu: i32,
         leader: Option<&Self>,
         flags: u32,
     ) -> io::Result<Self> {
-        let mut attr = attr_words(&event.attr);
+        let mut attr = attr_words(attr);
         let leader = leader.map_or(-1, Self::raw);
         let flags = (flags | PERF_FLAG_FD_CLOEXEC).into();
         // SAFETY: `attr` is aligned, and as long as its size field says.
@@ -101,6 +102,13 @@ impl EventFd {
 impl AsFd for EventFd {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
+    }
+}
+
+/// Allows as many open files as may be. If this fails, opening events says whether it mattered.
+pub fn raise_file_limit() {
+    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        setrlimit(Resource::RLIMIT_NOFILE, most, most).ok();
     }
 }
 

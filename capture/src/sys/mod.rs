@@ -7,7 +7,7 @@ mod event;
 mod mapping;
 
 pub use bpf::bpf_functions;
-pub use event::EventFd;
+pub use event::{EventFd, raise_file_limit};
 pub use mapping::Mapping;
 
 /// The counter that trace hardware stamps its packets with, where user space can read it.

@@ -9,7 +9,7 @@ use auxtrace_perf_data::{Attr, Misc, Origin, Record, SampleId};
 
 pub use bpf::bpf_code;
 pub use kernel::kernel;
-pub use tasks::{Maps, name, tasks, threads_of};
+pub use tasks::{Maps, name, parse_mapping, tasks, threads_of};
 
 /// Encodes records as one event would.
 pub struct Synthesizer<'a> {

@@ -85,7 +85,7 @@ fn mappings(pid: i32, maps: impl BufRead, wanted: Maps, out: &mut Synthesizer<'_
 }
 
 /// Reads `START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH`.
-fn parse_mapping(pid: i32, line: &[u8]) -> Option<Mmap<'_>> {
+pub fn parse_mapping(pid: i32, line: &[u8]) -> Option<Mmap<'_>> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
     let (start, end) = text()?.split_once('-')?;

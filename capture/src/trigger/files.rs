@@ -1,18 +1,21 @@
 //! The files in which a trigger's function is looked for.
 
 use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::{env, fs};
 
 use auxtrace_images::{Image, Images};
 use object::{Object, ObjectSection};
 
 use crate::doctor::Fault;
 use crate::plan::Scope;
+use crate::session::find_program;
+use crate::tracking::parse_mapping;
 
 /// The program and its libraries.
 pub struct Files {
@@ -73,12 +76,7 @@ impl Files {
 }
 
 fn locate(program: &OsStr) -> Option<PathBuf> {
-    if program.as_bytes().contains(&b'/') {
-        return fs::canonicalize(program).ok();
-    }
-    let folders = env::var_os("PATH")?;
-    let mut paths = env::split_paths(&folders).map(|folder| folder.join(program));
-    fs::canonicalize(paths.find(|path| path.is_file())?).ok()
+    fs::canonicalize(find_program(program).ok()?).ok()
 }
 
 /// What the program's own loader says that it would load. That runs none of the program's code.
@@ -97,28 +95,21 @@ fn libraries(program: &Image) -> Option<Vec<PathBuf>> {
 
 fn code_mappings(task: i32) -> Vec<(PathBuf, Range<u64>, u64)> {
     let maps = fs::read(format!("/proc/{task}/maps")).unwrap_or_default();
-    let mapping = |line: &str| {
-        let hex = |text| u64::from_str_radix(text, 16).ok();
-        let [range, rights, offset, _, _, path] = line.splitn(6, ' ').collect::<Vec<_>>()[..]
-        else {
-            return None;
-        };
-        let (range, path) = (range.split_once('-')?, path.trim_start());
-        if !rights.contains('x') || !path.starts_with('/') {
-            return None;
-        }
-        Some((as_seen_by(task, path, range), hex(range.0)?..hex(range.1)?, hex(offset)?))
-    };
-    String::from_utf8_lossy(&maps).lines().filter_map(mapping).collect()
+    let all = maps.split(|&byte| byte == b'\n').filter_map(|line| parse_mapping(task, line));
+    let code = all
+        .filter(|mmap| !mmap.is_data && matches!(mmap.path, [b'/', second, ..] if *second != b'/'));
+    code.map(|mmap| {
+        let range = mmap.start..mmap.start + mmap.len;
+        (as_seen_by(task, &String::from_utf8_lossy(mmap.path), &range), range, mmap.pgoff)
+    })
+    .collect()
 }
 
 /// A probe belongs to an inode, so a file that was replaced or is in a container needs a detour.
-fn as_seen_by(task: i32, path: &str, (start, end): (&str, &str)) -> PathBuf {
-    use std::os::unix::fs::MetadataExt;
+fn as_seen_by(task: i32, path: &str, Range { start, end }: &Range<u64>) -> PathBuf {
     let identity = |path: &str| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
-    let (start, end) = (start.trim_start_matches('0'), end.trim_start_matches('0'));
     let detours =
-        [format!("/proc/{task}/root{path}"), format!("/proc/{task}/map_files/{start}-{end}")];
+        [format!("/proc/{task}/root{path}"), format!("/proc/{task}/map_files/{start:x}-{end:x}")];
     let detour = detours.into_iter().find(|detour| identity(detour).is_some());
     detour.filter(|detour| identity(detour) != identity(path)).unwrap_or_else(|| path.into()).into()
 }

@@ -74,7 +74,9 @@ impl Hit {
             )),
             None => Some(format!("cannot tell whether the snapshot reaches back to when {moment}")),
         };
-        (TriggerMark { time, pid, tid, cpu, duration, reach, name: name.as_bytes() }, warning)
+        let mut mark = TriggerMark::new(name.as_bytes(), time, pid, tid, cpu);
+        (mark.duration, mark.reach) = (duration, reach);
+        (mark, warning)
     }
 }
 

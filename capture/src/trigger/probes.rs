@@ -3,9 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
-use auxtrace_perf_data::{Attr, AttrFlags, Event, RecordType, SampleType};
+use auxtrace_perf_data::{Attr, AttrFlags, RecordType, SampleType};
 use nix::errno::Errno;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rustc_hash::FxHashMap;
 
 use super::uprobes::Uprobe;
@@ -14,13 +13,10 @@ use crate::entry::field;
 use crate::kernel::open::{for_all_threads, is, threads};
 use crate::machine::Machine;
 use crate::options::Options;
-use crate::plan::{Plan, Scope};
+use crate::plan::{Plan, Scope, TRACEPOINT, execution_breakpoint};
 use crate::ring::{self, Records};
-use crate::sys::{EventFd, Mapping};
+use crate::sys::{EventFd, Mapping, raise_file_limit};
 
-const TRACEPOINT: u32 = 2;
-const BREAKPOINT: u32 = 5;
-const ON_EXECUTION: u32 = 4;
 const IS_X86: bool = cfg!(target_arch = "x86_64");
 /// The stack pointer, in perf's numbering of registers.
 const STACK_POINTER: u64 = if IS_X86 { 1 << 7 } else { 1 << 31 };
@@ -115,9 +111,7 @@ impl Probes {
         let events: Vec<_> = events.collect();
         let mut cpus = Machine::host().online_cpus().as_slice().to_vec();
         cpus.retain(|&cpu| options.target.cpus.as_ref().is_none_or(|it| it.contains(cpu)));
-        if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-            setrlimit(Resource::RLIMIT_NOFILE, most, most).ok();
-        }
+        raise_file_limit();
         let size = if uprobes.is_empty() { SMALL_RING } else { LARGE_RING };
         let open = |tids: &[i32]| {
             let opened =
@@ -173,7 +167,7 @@ impl Probes {
 }
 
 impl Opened {
-    fn new(events: &[Event], tids: &[i32], cpus: &[u32], size: usize) -> io::Result<Self> {
+    fn new(events: &[Attr], tids: &[i32], cpus: &[u32], size: usize) -> io::Result<Self> {
         let mut opened = Self::default();
         for &cpu in cpus {
             let owner = opened.events.len();
@@ -196,8 +190,11 @@ impl Opened {
     }
 }
 
-fn event(site: &Site, uprobe: Option<&Uprobe>, flags: AttrFlags) -> Event {
-    let mut attr = Attr::default();
+fn event(site: &Site, uprobe: Option<&Uprobe>, flags: AttrFlags) -> Attr {
+    let mut attr = match uprobe {
+        Some(uprobe) => Attr { pmu_type: TRACEPOINT, config: uprobe.id, ..Attr::default() },
+        None => execution_breakpoint(site.address.unwrap_or(0)),
+    };
     (attr.flags, attr.sample_period, attr.wakeup) = (flags, 1, site.wakes.into());
     attr.sample_type = SampleType::IDENTIFIER
         | SampleType::TID
@@ -205,13 +202,7 @@ fn event(site: &Site, uprobe: Option<&Uprobe>, flags: AttrFlags) -> Event {
         | SampleType::CPU
         | SampleType::REGS_USER;
     attr.sample_regs_user = STACK_POINTER;
-    if let Some(uprobe) = uprobe {
-        (attr.pmu_type, attr.config) = (TRACEPOINT, uprobe.id);
-    } else {
-        (attr.pmu_type, attr.bp_type) = (BREAKPOINT, ON_EXECUTION);
-        (attr.config1, attr.config2) = (site.address.unwrap_or(0), if IS_X86 { 8 } else { 4 });
-    }
-    Event::new("trigger", attr, Vec::new())
+    attr
 }
 
 fn explain(error: &io::Error, are_breakpoints: bool, count: usize) -> Fault {

@@ -83,7 +83,7 @@ fn a_kept_file_belongs_to_its_inode_and_an_incomplete_one_is_refused() {
         let (key, size, (head, tail)) =
             (FileKey::of(&mmap), size as u64, bytes.split_at(bytes.len() / 2));
         for (offset, bytes) in [(0, head), (head.len() as u64, tail)] {
-            recording.add(10, pid, &Record::KeptFile(KeptFile { key, size, offset, bytes }));
+            recording.add(10, pid, &Record::KeptFile(KeptFile::new(key, size, offset, bytes)));
         }
     }
     let run = recording.save().run("stats --json");

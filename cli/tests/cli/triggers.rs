@@ -48,9 +48,8 @@ fn a_function_that_cannot_be_probed_is_refused_with_the_candidates() {
 #[test]
 fn marks_show_in_calls_script_and_timelines() {
     let name = b"shop::price\x1b";
-    let reached =
-        TriggerMark { time: 150, pid: 1, tid: 1, cpu: 0, duration: None, reach: None, name };
-    let slow = TriggerMark { time: 250, duration: Some(90), reach: Some(80), ..reached };
+    let [reached, mut slow] = [150, 250].map(|time| TriggerMark::new(name, time, 1, 1, 0));
+    (slow.duration, slow.reach) = (Some(90), Some(80));
     let mut recording = Recording::per_thread();
     recording.exec(100, 1, "/bin/short").trace(1, 0, &[110, 210, 310].map(burst).concat());
     recording.add(0, 1, &Record::Trigger(reached)).add(0, 1, &Record::Trigger(slow));

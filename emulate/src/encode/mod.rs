@@ -326,8 +326,8 @@ impl<P: Protocol> Steps for Feed<'_, P> {
             // Code that turns out to differ from the old mapping's is saved when it runs.
             Event::Returned | Event::Unmapped { .. } => {}
             Event::Mapped(mapping) => {
-                let build_id = core.code.entry(thread.pid).or_default().map(mapping);
-                core.in_kernel(|sideband, time| sideband.map(thread, mapping, &build_id, time));
+                core.code.entry(thread.pid).or_default().map(mapping);
+                core.in_kernel(|sideband, time| sideband.map(thread, mapping, time));
             }
             Event::Executed { path } => core.warn(format!(
                 "process {} went on to run {}, which is not recorded: QEMU does not follow exec",

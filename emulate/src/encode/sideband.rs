@@ -3,6 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 
 use auxtrace_capture::internals::{Description, Sink};
+use auxtrace_images::BuildId;
 use auxtrace_images::jitdump::Load;
 use auxtrace_perf_data::{
     Attr, AttrFlags, Aux, Comm, CpuCounts, CpuMode, Event, FeatureId, Features, FileId, IdIndex,
@@ -126,10 +127,11 @@ impl Sideband {
         }
     }
 
-    pub fn map(&mut self, thread: Thread, mapping: Mapping<'_>, build_id: &[u8], time: u64) {
-        let file = match build_id.len().min(MAX_BUILD_ID) {
-            0 => FileId::Inode(Inode::default()),
-            len => FileId::BuildId(&build_id[..len]),
+    pub fn map(&mut self, thread: Thread, mapping: Mapping<'_>, time: u64) {
+        let build_id = BuildId::of_file(mapping.path);
+        let file = match build_id.as_ref().map(BuildId::as_bytes) {
+            None => FileId::Inode(Inode::default()),
+            Some(id) => FileId::BuildId(&id[..id.len().min(MAX_BUILD_ID)]),
         };
         let (prot, flags) = ((libc::PROT_READ | libc::PROT_EXEC) as u32, libc::MAP_PRIVATE as u32);
         let Task { pid, tid } = task(thread);
@@ -150,7 +152,7 @@ impl Sideband {
         let Task { pid, tid } = task(thread);
         let load = Load { time, pid, tid, address, index: self.loads, name: b"", code };
         self.loads += 1;
-        self.put(&Record::SavedCode(SavedCode { jitdump: &load.to_bytes() }), thread, time);
+        self.put(&Record::SavedCode(SavedCode::new(&load.to_bytes())), thread, time);
     }
 
     pub fn aux(&mut self, aux: Aux, time: u64) {

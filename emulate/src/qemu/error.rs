@@ -62,6 +62,19 @@ pub enum Error {
         /// What the program needs.
         expected: &'static str,
     },
+    /// QEMU runs no program on this model of processor.
+    #[error(
+        "cannot emulate the processor `{cpu}` ({reason}); give --qemu-cpu one that `{} -cpu help` \
+         lists", qemu.display()
+    )]
+    Cpu {
+        /// The emulator.
+        qemu: PathBuf,
+        /// The model, with any features.
+        cpu: String,
+        /// What QEMU said.
+        reason: String,
+    },
     /// The system refused something.
     #[error("cannot prepare the emulator: {0}")]
     Io(#[from] io::Error),

@@ -1,20 +1,22 @@
 //! Files and processes of this machine.
 
-use std::ffi::OsStr;
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::{env, fs, ptr};
+use std::{process, ptr};
 
-/// The executable file that a shell would run.
-pub fn find_command(name: &OsStr) -> Option<PathBuf> {
-    let runs = |path: &PathBuf| {
-        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
-    if name.as_encoded_bytes().contains(&b'/') {
-        return Some(name.into()).filter(runs);
-    }
-    let folders = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-    env::split_paths(&folders).map(|folder| folder.join(name)).find(runs)
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+/// A file in memory that holds `bytes`.
+pub fn memory_file(name: &str, bytes: &[u8]) -> io::Result<File> {
+    let mut file = File::from(memfd_create(name, MFdFlags::MFD_CLOEXEC)?);
+    file.write_all(bytes).map(|()| file)
+}
+
+/// A name by which QEMU can open our file, without inheriting a descriptor.
+pub fn path_of(file: &File) -> String {
+    format!("/proc/{}/fd/{}", process::id(), file.as_raw_fd())
 }
 
 /// The file that QEMU opens when the program names `path`.

@@ -1,7 +1,4 @@
-//! Runs a program under QEMU's user-mode emulator, and tells what it did.
-//!
-//! [`Run::prepare`] gives a command, which the caller starts and reaps. [`Run::take`] then gives
-//! the steps. The program waits whenever they are not taken.
+//! QEMU's user-mode emulator: how to run it, and why it may refuse.
 
 mod blocks;
 mod code;
@@ -12,6 +9,7 @@ mod host;
 mod log;
 mod plugin;
 mod program;
+mod trial;
 
 use std::ffi::OsString;
 use std::io;
@@ -20,11 +18,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use auxtrace_capture::internals::find_program;
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
 pub use self::error::Error;
 use self::flow::Flow;
-use self::host::{find_command, limit_core};
+use self::host::limit_core;
 use self::log::Log;
 use self::plugin::Plugin;
 use self::program::Program;
@@ -77,7 +76,8 @@ enum Reader {
     Log(Box<Log>),
 }
 
-/// One run of a program.
+/// One run of a program. [`prepare`](Self::prepare) gives a command, which the caller starts and
+/// reaps. [`take`](Self::take) then gives the steps. The program waits whenever they are not taken.
 #[doc(hidden)]
 pub struct Run {
     program: Program,
@@ -101,6 +101,7 @@ impl Run {
         let plugin = if options.force_log { None } else { Plugin::probe(&qemu)? };
 
         let cpu = options.cpu.as_deref().unwrap_or(default_cpu);
+        trial::check_cpu(&qemu, cpu, program.architecture)?;
         let mut words: Vec<OsString> = vec![qemu.into(), "-cpu".into(), cpu.into()];
         if let Some(sysroot) = &program.sysroot {
             words.extend(["-L".into(), sysroot.into()]);
@@ -192,11 +193,11 @@ impl Run {
 /// The emulator, and its major version.
 fn find_qemu(given: Option<&Path>, expected: &'static str) -> Result<(PathBuf, u32), Error> {
     let found = match given {
-        Some(given) => find_command(given.as_os_str()),
-        None => find_command(expected.as_ref())
-            .or_else(|| find_command(format!("{expected}-static").as_ref())),
+        Some(given) => find_program(given.as_os_str()),
+        None => find_program(expected.as_ref())
+            .or_else(|_| find_program(format!("{expected}-static").as_ref())),
     };
-    let path = found.ok_or_else(|| Error::NoQemu(given.unwrap_or(expected.as_ref()).into()))?;
+    let path = found.map_err(|_| Error::NoQemu(given.unwrap_or(expected.as_ref()).into()))?;
     let output = Command::new(&path).arg("-version").stdin(Stdio::null()).output();
     let version = output.ok().and_then(|output| {
         let text = String::from_utf8_lossy(&output.stdout);

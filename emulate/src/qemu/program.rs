@@ -6,11 +6,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use auxtrace_capture::internals::find_program;
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, ReadCache, elf};
 
 use super::Error;
-use super::host::{find_command, under_sysroot};
+use super::host::under_sysroot;
 use crate::step::{Architecture, Event, Mapping, Steps, Thread};
 
 const PAGE: u64 = 4096;
@@ -35,7 +36,7 @@ struct Image {
 impl Program {
     pub fn find(command: &[OsString], sysroot: Option<&Path>) -> Result<Self, Error> {
         let name = command.first().cloned().unwrap_or_default();
-        let path = find_command(&name).ok_or_else(|| Error::NoProgram(name.into()))?;
+        let path = find_program(&name).map_err(|_| Error::NoProgram(name.into()))?;
         let sysroot = sysroot.map(std::path::absolute).transpose()?;
         if let Some(path) = &sysroot {
             path.read_dir().map_err(|cause| Error::Unreadable { path: path.clone(), cause })?;

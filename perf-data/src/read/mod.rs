@@ -39,7 +39,7 @@ impl PerfData {
     /// Opens a recording in either format, from [`load`](crate::load) or any other bytes.
     ///
     /// This walks the records' headers, but not the trace between them. Compressed records are
-    /// expanded into a [`spool`](crate::spool). Damage is reported by [`warnings`](Self::warnings).
+    /// expanded into a temporary file. Damage is reported by [`warnings`](Self::warnings).
     pub fn parse(bytes: Bytes) -> Result<Self, Error> {
         let mut data = Self::unread(bytes);
         let is_cut = data.read_header()?;

@@ -7,6 +7,7 @@ const VERSION: u32 = 1;
 
 /// Code that is saved with the recording.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct SavedCode<'a> {
     /// Records of the jitdump format, with no file header. Their times are on perf's clock.
     pub jitdump: &'a [u8],
@@ -15,6 +16,11 @@ pub struct SavedCode<'a> {
 impl<'a> SavedCode<'a> {
     pub(crate) const UPDATE_KIND: EventUpdateKind =
         EventUpdateKind(u64::from_le_bytes(*b"auxtcode"));
+
+    /// The code in these records.
+    pub fn new(jitdump: &'a [u8]) -> Self {
+        Self { jitdump }
+    }
 
     /// Later versions only add fields at the end.
     pub(super) fn read(data: &'a [u8]) -> Option<Self> {

@@ -43,6 +43,7 @@ impl<'a> FileKey<'a> {
 
 /// A piece of a file that is kept in the recording. The pieces of a file come in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct KeptFile<'a> {
     /// Which file.
     pub key: FileKey<'a>,
@@ -60,6 +61,11 @@ impl<'a> KeptFile<'a> {
 
     pub(crate) const UPDATE_KIND: EventUpdateKind =
         EventUpdateKind(u64::from_le_bytes(*b"auxtfile"));
+
+    /// The `bytes` at `offset` in a file of `size` bytes.
+    pub fn new(key: FileKey<'a>, size: u64, offset: u64, bytes: &'a [u8]) -> Self {
+        Self { key, size, offset, bytes }
+    }
 
     /// Later versions only add fields at the end.
     pub(super) fn read(data: &'a [u8]) -> Option<Self> {

@@ -7,6 +7,7 @@ const VERSION: u64 = 1;
 
 /// All trace and all records from before a time, and the code that they need, precede this mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ProgressMark {
     /// On perf's clock.
     pub time: u64,
@@ -18,6 +19,11 @@ impl ProgressMark {
 
     pub(crate) const UPDATE_KIND: EventUpdateKind =
         EventUpdateKind(u64::from_le_bytes(*b"auxtprog"));
+
+    /// The mark for `time`.
+    pub fn new(time: u64) -> Self {
+        Self { time }
+    }
 
     /// Later versions only add words at the end.
     pub(super) fn read(data: &[u8]) -> Option<Self> {

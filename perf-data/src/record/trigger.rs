@@ -9,6 +9,7 @@ const NONE: u64 = u64::MAX;
 
 /// A thread reached a function, or ended a slow call of it, and a snapshot was taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct TriggerMark<'a> {
     /// On perf's clock.
     pub time: u64,
@@ -29,6 +30,11 @@ pub struct TriggerMark<'a> {
 impl<'a> TriggerMark<'a> {
     pub(crate) const UPDATE_KIND: EventUpdateKind =
         EventUpdateKind(u64::from_le_bytes(*b"auxttrig"));
+
+    /// A thread reached the function `name`. It has no duration or reach yet.
+    pub fn new(name: &'a [u8], time: u64, pid: i32, tid: i32, cpu: u32) -> Self {
+        Self { time, pid, tid, cpu, duration: None, reach: None, name }
+    }
 
     /// Later versions only add fields at the end.
     pub(super) fn read(data: &'a [u8]) -> Option<Self> {

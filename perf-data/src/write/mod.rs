@@ -3,14 +3,12 @@
 mod encode;
 mod features;
 mod head;
+mod index;
 mod put;
 mod sample;
 mod sink;
 
 use std::io::{self, Seek, SeekFrom, Write};
-
-use bytes::Bytes;
-use tempfile::SpooledTempFile;
 
 pub use encode::Origin;
 
@@ -18,8 +16,9 @@ use crate::frame::Frame;
 use crate::layout::FileHeader;
 use crate::{
     Attr, Auxtrace, Event, FeatureId, Features, Misc, RawRecord, Record, RecordType, SampleId,
-    WriteError, input,
+    WriteError,
 };
+use index::AuxtraceIndex;
 use put::{build, padding};
 use sink::Sink;
 
@@ -145,25 +144,15 @@ impl<W: Write> Writer<W> {
         })
     }
 
-    /// Writes one piece of trace that is `piece.data` followed by `wrapped`, as when it crosses the
-    /// end of a ring, and pads it to eight bytes.
+    /// Writes one piece of trace that is `piece.data` followed by `more`, as when it crosses the end
+    /// of a ring, and pads it to eight bytes.
     pub fn write_auxtrace(
         &mut self,
         piece: &Auxtrace<'_>,
-        wrapped: &[u8],
+        more: &[&[u8]],
     ) -> Result<(), WriteError> {
-        let zeros = &[0; 8][..padding(piece.data.len() + wrapped.len())];
-        self.write_trace(piece, &[piece.data, wrapped, zeros])
-    }
-
-    /// As [`write_auxtrace`](Self::write_auxtrace), for trace that goes on in any number of parts.
-    pub fn write_auxtrace_parts(
-        &mut self,
-        piece: &Auxtrace<'_>,
-        parts: &[&[u8]],
-    ) -> Result<(), WriteError> {
-        let len = piece.data.len() + parts.iter().map(|part| part.len()).sum::<usize>();
-        self.write_trace(piece, &[&[piece.data], parts, &[&[0; 8][..padding(len)]]].concat())
+        let len = piece.data.len() + more.iter().map(|part| part.len()).sum::<usize>();
+        self.write_trace(piece, &[&[piece.data], more, &[&[0; 8][..padding(len)]]])
     }
 
     /// Writes whole records as they are, such as those from a ring or from [`Record::encode`].
@@ -172,7 +161,7 @@ impl<W: Write> Writer<W> {
         while offset < records.len() {
             let frame = Frame::whole(&records[offset..]).filter(|frame| !frame.is_compressed());
             let frame = frame.ok_or(WriteError::NotRecords { offset })?;
-            self.emit(frame.header.kind, frame.bytes, &[frame.payload])?;
+            self.emit(frame.header.kind, frame.bytes, frame.payload)?;
             offset += frame.len();
         }
         Ok(())
@@ -189,7 +178,7 @@ impl<W: Write> Writer<W> {
             | RecordType::TRACING_DATA
             | RecordType::BUILD_ID => Ok(()),
             RecordType::AUXTRACE => match record.parse() {
-                Ok(Record::Auxtrace(piece)) => self.write_trace(&piece, &[piece.data]),
+                Ok(Record::Auxtrace(piece)) => self.write_trace(&piece, &[&[piece.data]]),
                 _ => Err(WriteError::BadField("an AUXTRACE record is too short")),
             },
             kind => self.emit(kind, record.bytes(), &[]),
@@ -244,22 +233,19 @@ impl<W: Write> Writer<W> {
         Ok(self.sink.out)
     }
 
-    fn write_trace(&mut self, piece: &Auxtrace<'_>, parts: &[&[u8]]) -> Result<(), WriteError> {
+    fn write_trace(&mut self, piece: &Auxtrace<'_>, groups: &[&[&[u8]]]) -> Result<(), WriteError> {
+        let parts = || groups.iter().copied().flatten();
         self.with_scratch(|writer, bytes| {
             encode::put_record(bytes, RecordType::AUXTRACE, Misc(0), |body| {
-                encode::put_auxtrace(body, piece, parts.iter().map(|part| part.len()).sum());
+                encode::put_auxtrace(body, piece, parts().map(|part| part.len()).sum());
                 Ok(())
             })?;
-            writer.emit(RecordType::AUXTRACE, bytes, parts)
+            writer.emit(RecordType::AUXTRACE, bytes, &[])?;
+            Ok(parts().try_for_each(|part| writer.sink.write_plain(part))?)
         })
     }
 
-    fn emit(
-        &mut self,
-        kind: RecordType,
-        record: &[u8],
-        payload: &[&[u8]],
-    ) -> Result<(), WriteError> {
+    fn emit(&mut self, kind: RecordType, record: &[u8], payload: &[u8]) -> Result<(), WriteError> {
         if kind.is_kernel() {
             return Ok(self.sink.write_compressible(record)?);
         }
@@ -268,7 +254,7 @@ impl<W: Write> Writer<W> {
             file.index.note(kind, self.sink.position, record.len())?;
         }
         self.sink.write_plain(record)?;
-        Ok(payload.iter().try_for_each(|part| self.sink.write_plain(part))?)
+        Ok(self.sink.write_plain(payload)?)
     }
 
     fn with_scratch(
@@ -285,35 +271,4 @@ impl<W: Write> Writer<W> {
 
 fn put_all_features(out: &mut Vec<u8>, features: &Features) -> Result<(), WriteError> {
     features.iter().try_for_each(|(id, _)| features::put_feature_records(out, features, id))
-}
-
-/// The AUXTRACE section. It is spooled, so that memory does not grow with the recording.
-struct AuxtraceIndex {
-    section: SpooledTempFile,
-    count: u64,
-    /// perf only decodes files that have the section, even if all their trace is in samples.
-    is_needed: bool,
-}
-
-impl AuxtraceIndex {
-    fn new() -> io::Result<Self> {
-        let mut section = input::new_spool();
-        section.write_all(&0_u64.to_le_bytes())?;
-        Ok(Self { section, count: 0, is_needed: false })
-    }
-
-    fn note(&mut self, kind: RecordType, offset: u64, size: usize) -> io::Result<()> {
-        self.is_needed |= matches!(kind, RecordType::AUXTRACE | RecordType::AUXTRACE_INFO);
-        if kind == RecordType::AUXTRACE {
-            self.section.write_all([offset, size as u64].map(u64::to_le_bytes).as_flattened())?;
-            self.count += 1;
-        }
-        Ok(())
-    }
-
-    fn finish(mut self) -> io::Result<Bytes> {
-        self.section.rewind()?;
-        self.section.write_all(&self.count.to_le_bytes())?;
-        input::freeze(self.section)
-    }
 }

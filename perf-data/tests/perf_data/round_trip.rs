@@ -83,7 +83,9 @@ fn an_unfinished_file_has_its_records_names_and_features() {
 fn trace_is_joined_padded_indexed_and_never_copied() {
     let mut writer = start((Format::File, Some(1)), &events(), &features());
     writer.write(&Record::LostSamples(1)).unwrap();
-    writer.write_auxtrace(&Auxtrace { data: b"end of ", ..Auxtrace::default() }, b"ring").unwrap();
+    writer
+        .write_auxtrace(&Auxtrace { data: b"end of ", ..Auxtrace::default() }, &[b"ring"])
+        .unwrap();
     let data = open_sound(finish(writer));
     let record = data.records().last().unwrap();
     assert_eq!(record.payload(), b"end of ring\0\0\0\0\0");

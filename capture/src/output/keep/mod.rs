@@ -11,7 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
-use auxtrace_images::{Images, is_anonymous, jitdump, own_vdso, perf_map};
+use auxtrace_images::{BuildId, is_anonymous, jitdump, own_vdso, perf_map};
 use auxtrace_perf_data::{FileKey, KeptFile, Mmap, Record, WriteError, Writer};
 use rustc_hash::FxHashMap;
 
@@ -189,8 +189,8 @@ fn find_code(mmap: &Mmap<'_>, inode: u64) -> (Source, Option<Box<[u8]>>) {
     let Some((_, file)) = mapped.filter(|(_, file)| is_elf(file)) else {
         return (if here.is_some() { Source::Lost } else { Source::Nothing }, None);
     };
-    let image = Images::default().add_file(process::path_of(&file));
-    (Source::Code(file), image.build_id().map(|id| id.as_bytes().into()))
+    let build_id = BuildId::of_file(&process::path_of(&file));
+    (Source::Code(file), build_id.map(|id| id.as_bytes().into()))
 }
 
 fn is_elf(file: &File) -> bool {
@@ -208,7 +208,7 @@ fn write(
 ) -> Result<u64, WriteError> {
     let key = FileKey { path: &key.0, device: key.1, inode: key.2 };
     let mut put = |size, offset, bytes: &[u8]| {
-        out.write(&Record::KeptFile(KeptFile { key, size, offset, bytes }))
+        out.write(&Record::KeptFile(KeptFile::new(key, size, offset, bytes)))
     };
     let offsets = |size| (0..size).step_by(KeptFile::PIECE_SIZE);
     let mut copy = |file: &File| {

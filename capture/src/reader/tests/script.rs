@@ -218,7 +218,7 @@ impl Run {
                 Item::Entry(Entry::Trace(piece, [data, wrapped])) => {
                     let Piece { ring: idx, cpu, tid, offset, reference } = piece;
                     let piece = Auxtrace { offset, reference, idx, tid, cpu, data };
-                    self.writer.write_auxtrace(&piece, wrapped).unwrap();
+                    self.writer.write_auxtrace(&piece, &[wrapped]).unwrap();
                     self.pieces += 1;
                 }
                 Item::Mark(Mark::RoundEnd) => {}

@@ -35,7 +35,7 @@ fn marked(trace: &Trace) -> Parts {
                 writer.copy(&record).unwrap();
             }
         }
-        writer.write(&Record::Progress(ProgressMark { time })).unwrap();
+        writer.write(&Record::Progress(ProgressMark::new(time))).unwrap();
         ends.push(writer.position() as usize);
         since = time;
     }

@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_mins(1);
 const LISTING: &str = "--itrace=i1ie --ns -F cpu,tid,time,ip";
 
 fn mark(recording: &mut Recording, time: u64) {
-    recording.add(0, 0, &Record::Progress(ProgressMark { time }));
+    recording.add(0, 0, &Record::Progress(ProgressMark::new(time)));
 }
 
 /// The recording in the pipe format, cut after each mark.
@@ -84,7 +84,7 @@ impl Script {
 pub fn three_cpus(compression: Option<i32>) -> Vec<Vec<u8>> {
     let mut recording = Recording::per_cpu();
     let key = FileKey { path: b"/gone", device: 0, inode: 0 };
-    let kept = KeptFile { key, size: LONG.len() as u64, offset: 0, bytes: LONG };
+    let kept = KeptFile::new(key, LONG.len() as u64, 0, LONG);
     recording.exec(10, 1, "/short").exec(10, 2, "/long").add(0, 0, &Record::KeptFile(kept));
     recording.cpu = Some(2);
     recording.turn(2, 120, 140).trace(-1, 0, &burst(130));

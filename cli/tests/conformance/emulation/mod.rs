@@ -214,3 +214,20 @@ fn python_and_parallel_sort_decode_without_errors() {
         assert_eq!(perf::script(&stage.folder, "--itrace=e"), "", "{program}");
     }
 }
+
+#[test]
+#[ignore = "needs qemu-user and cross compilers"]
+fn a_processor_that_runs_nothing_is_refused_before_any_file_is_touched() {
+    for (target, cpus) in [(X86, ["bad", "max,+bad", "qemu32"]), (ARM, ["bad", "max,bad", "help"])]
+    {
+        let stage = Stage::new("cpu", target, "", "-static");
+        fs::write(stage.folder.join("perf.data"), "earlier").unwrap();
+        for cpu in cpus {
+            let output = stage.record(&format!("--qemu-cpu {cpu} -- ./scenes")).output().unwrap();
+            let err = String::from_utf8_lossy(&output.stderr);
+            assert!(err.contains(&format!("cannot emulate the processor `{cpu}`")), "{err}");
+            assert_eq!(output.status.code(), Some(1));
+            assert_eq!(fs::read(stage.folder.join("perf.data")).unwrap(), b"earlier");
+        }
+    }
+}

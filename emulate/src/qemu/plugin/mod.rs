@@ -4,14 +4,12 @@ mod shared;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::AsRawFd;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use rustc_hash::FxHashMap;
 
 use self::shared::{Record, SLOTS, Shared, overwritten};
@@ -19,7 +17,7 @@ use super::Progress;
 use super::code::Code;
 use super::core_file::take_crash;
 use super::flow::Flow;
-use super::host::{has_ended, limit_core};
+use super::host::{has_ended, limit_core, memory_file, path_of};
 use super::program::Program;
 use crate::step::{Architecture, Event, Steps, Thread};
 
@@ -63,15 +61,14 @@ pub struct Plugin {
 impl Plugin {
     /// None if this QEMU does not load it.
     pub fn probe(qemu: &Path) -> io::Result<Option<Self>> {
-        let mut library = File::from(memfd_create("auxtrace-plugin", MFdFlags::MFD_CLOEXEC)?);
-        library.write_all(LIBRARY)?;
+        let library = memory_file("auxtrace-plugin", LIBRARY)?;
         let mut probe = Command::new(qemu);
         probe.args(["-plugin", &path_of(&library), "/dev/null"]);
         probe.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         if probe.status()?.code() != Some(PROBED) {
             return Ok(None);
         }
-        let memory = File::from(memfd_create("auxtrace-steps", MFdFlags::MFD_CLOEXEC)?);
+        let memory = memory_file("auxtrace-steps", &[])?;
         Ok(Some(Self {
             shared: Shared::new(&memory)?,
             library,
@@ -260,9 +257,4 @@ impl Plugin {
         self.pids.retain(|&other| other != pid);
         Ok(())
     }
-}
-
-/// A name by which QEMU can open our file, without inheriting a descriptor.
-fn path_of(file: &File) -> String {
-    format!("/proc/{}/fd/{}", process::id(), file.as_raw_fd())
 }
