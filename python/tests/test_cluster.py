@@ -79,6 +79,16 @@ def test_one_failing_shard_leaves_out_its_whole_recording(cluster: Cluster, tmp_
     assert result.left_out == {str(ARM): f"{failing} was stopped: Killed"}
 
 
+@pytest.mark.parametrize(
+    "command", [["calls"], ["report", "-g"], ["export", "--format", "folded", "--weight", "time"]]
+)
+def test_a_recording_in_another_unit_is_left_out(cluster: Cluster, command: list[str]) -> None:
+    result = run(cluster, command, ARM, PT, DEMO / "absent.data")
+    assert result.output == alone(*command, PT)
+    assert list(result.left_out) == [str(DEMO / "absent.data"), str(ARM)]
+    assert "not in nanoseconds" in result.left_out[str(ARM)]
+
+
 def test_a_copy_of_a_recording_is_not_counted_twice(cluster: Cluster, tmp_path: Path) -> None:
     copy = Path(shutil.copy(PT, tmp_path))
     with pytest.raises(FleetError, match=r"repeats shard 1/1 of .*perf\.data"):

@@ -10,6 +10,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -107,6 +108,15 @@ def _local_cluster() -> LocalCluster:
     )
 
 
+def _needs_one_unit(words: Sequence[str]) -> bool:
+    """Whether the command's parts hold call stacks with times, which merge only in one unit."""
+    if words[0] == "report":
+        return bool({"-g", "--call-graph", "--children"} & {*words})
+    return (
+        words[0] == "calls" or "--weight=time" in words or ("--weight", "time") in pairwise(words)
+    )
+
+
 def shards_for(size: int, threads: int) -> int:
     """Each shard opens the whole recording, so there are no more than can run at once."""
     return max(1, min(-(-size // SHARD_BYTES), max(threads, FEW_THREADS)))
@@ -117,12 +127,14 @@ class _Job:
         self.client, self.command = client, command
 
     def run(self, names: dict[Path, str], shards: int | None) -> Result:
-        counts = [shards] * len(names) if shards else self._shard_counts(list(names))
+        left_out = self._in_odd_units(names)
+        paths = [path for path, name in names.items() if name not in left_out]
+        counts = [shards] * len(paths) if shards else self._shard_counts(paths)
         waiting = {
-            self._recording(path, count): name
-            for (path, name), count in zip(names.items(), counts, strict=True)
+            self._recording(path, count): names[path]
+            for path, count in zip(paths, counts, strict=True)
         }
-        tree, left_out = _Tree(self), {}
+        tree = _Tree(self)
         for part in as_completed(list(waiting), loop=self.client.loop):
             name, error = waiting.pop(part), part.exception()
             if error is None:
@@ -141,6 +153,17 @@ class _Job:
     def submit(self, task: Callable[..., T], *arguments: object, priority: int = 0) -> Future[T]:
         # Not pure: a file may have changed since another job read it.
         return self.client.submit(task, self.command, *arguments, pure=False, priority=priority)
+
+    def _in_odd_units(self, names: dict[Path, str]) -> dict[str, str]:
+        """The recordings whose times cannot be added to those of most, each with the reason."""
+        if len(names) == 1 or not _needs_one_unit(self.command.words):
+            return {}
+        units = self.client.gather([self.submit(_tasks.time_unit, path) for path in names])
+        if units.count("ns") >= units.count("ticks"):
+            odd, reason = "ticks", "its times are not in nanoseconds, as those of the others are"
+        else:
+            odd, reason = "ns", "its times are in nanoseconds, and those of the others are not"
+        return {name: reason for name, it in zip(names.values(), units, strict=True) if it == odd}
 
     def _shard_counts(self, paths: list[Path]) -> list[int]:
         # The recordings need not be visible from here.

@@ -1,5 +1,6 @@
 """What runs on workers. Parts come and go as bytes, so workers share only the recordings."""
 
+import json
 import re
 import signal
 from collections.abc import Sequence
@@ -48,6 +49,16 @@ def _size(recording: Path) -> int:
     except OSError:
         # Its one shard will say what is wrong.
         return 0
+
+
+def time_unit(command: Command, recording: Path) -> str | None:
+    try:
+        # Of the commands that tell it, this one decodes nothing.
+        seams = command.call("stitch", "--json", "--jobs", "1", "--", recording)
+    except RefusedError:
+        # Its shards will say what is wrong.
+        return None
+    return str(json.loads(seams.output)["time_unit"])
 
 
 def shard(command: Command, recording: Path, number: int, count: int) -> bytes:
