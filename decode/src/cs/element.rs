@@ -23,6 +23,10 @@ pub(super) struct CoreState {
 pub(super) enum Element {
     /// The outcomes of the next waypoints.
     Atoms(Atoms),
+    /// The outcome of the next waypoint, which was first traced as the opposite.
+    Mispredicted {
+        is_executed: bool,
+    },
     /// Whether each of the next instructions passed its condition.
     Instructions(Atoms),
     /// Execution goes on in Jazelle or T32EE state, which cannot be followed.

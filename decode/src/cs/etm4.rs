@@ -68,7 +68,7 @@ impl read::Translator for Translator {
 
 impl Translator {
     pub fn new(config: Config) -> Self {
-        let speculation = Speculation::new(config.max_speculation());
+        let speculation = Speculation::new(config.max_speculation(), config.return_stack());
         Self { parser: Parser::new(config), speculation, has_info: false, incomplete: None }
     }
 

@@ -156,6 +156,7 @@ impl Flow<'_, '_> {
         self.position = position;
         match element {
             Element::Atoms(_) | Element::Address(_) => {}
+            Element::Mispredicted { is_executed } => self.on_mispredicted(is_executed),
             Element::Instructions(atoms) => self.on_instructions(atoms),
             Element::ForeignCode => self.fail(ErrorCause::UnsupportedCode),
             Element::State(state) => self.on_state(state),

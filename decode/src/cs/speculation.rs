@@ -22,14 +22,17 @@ struct Held {
 
 pub(super) struct Speculation {
     max_depth: u32,
+    /// Only then does it matter what an atom said before it was corrected.
+    has_return_stack: bool,
     depth: u32,
     /// Oldest first. Each atom is an entry of its own.
     held: VecDeque<Held>,
 }
 
 impl Speculation {
-    pub fn new(max_depth: u32) -> Self {
-        Self { max_depth: max_depth.min(MAX_HELD as u32 / 8), depth: 0, held: VecDeque::new() }
+    pub fn new(max_depth: u32, has_return_stack: bool) -> Self {
+        let max_depth = max_depth.min(MAX_HELD as u32 / 8);
+        Self { max_depth, has_return_stack, depth: 0, held: VecDeque::new() }
     }
 
     /// Whether the unit traces only what is sure to run.
@@ -143,7 +146,14 @@ impl Speculation {
         for at in (0..self.held.len()).rev() {
             let held = &mut self.held[at];
             match &mut held.element {
+                Some(Element::Atoms(atom)) if self.has_return_stack => {
+                    held.element = Some(Element::Mispredicted { is_executed: atom.bits == 0 });
+                }
                 Some(Element::Atoms(atom)) => atom.bits ^= 1,
+                Some(Element::Mispredicted { is_executed }) => {
+                    let bits = u32::from(!*is_executed);
+                    held.element = Some(Element::Atoms(Atoms { bits, count: 1 }));
+                }
                 Some(Element::Address(_)) => {
                     self.held.remove(at);
                     continue;

@@ -1,6 +1,7 @@
 //! Atoms and addresses: the ordinary course of flow.
 
 use auxtrace_cs_packets::Atoms;
+use auxtrace_isa::Kind;
 
 use super::element::Address;
 use super::{Batch, Flow, Transfer};
@@ -138,6 +139,28 @@ impl Flow<'_, '_> {
             Ok(waypoint) => self.run_waypoint(waypoint, is_executed),
             Err(cause) => self.fail(cause),
         }
+    }
+
+    /// A trace unit pushes a call's return address by what its atom said at first.
+    pub(super) fn on_mispredicted(&mut self, is_executed: bool) {
+        self.skip_handler();
+        self.resume();
+        if !self.engine.following {
+            return;
+        }
+        let mut waypoint = match self.engine.walk_to_waypoint(|_, _| false) {
+            Ok(waypoint) => waypoint,
+            Err(cause) => return self.fail(cause),
+        };
+        if waypoint.instruction.kind == Kind::Call {
+            if is_executed {
+                // Consumers take the kind from the code, so this only prevents the push.
+                waypoint.instruction.kind = Kind::Jump;
+            } else {
+                self.engine.stack.push(waypoint.after | u64::from(self.is_thumb));
+            }
+        }
+        self.run_waypoint(waypoint, is_executed);
     }
 
     /// Runs one instruction for each atom, a node at a time.

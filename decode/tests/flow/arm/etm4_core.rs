@@ -50,6 +50,8 @@ pub struct Core {
     is_ahead: bool,
     /// Whether the last P0 element's target is left to the return stack.
     is_implied: bool,
+    /// Whether the last atom was E before any correction.
+    was_first_executed: bool,
     atoms: Atoms,
     uncommitted: u32,
     returns: Vec<usize>,
@@ -70,6 +72,7 @@ pub fn run(unit: Unit, seed: u64) -> Core {
         next: 0,
         is_ahead: false,
         is_implied: false,
+        was_first_executed: false,
         atoms: Atoms::NONE,
         uncommitted: 0,
         returns: Vec::new(),
@@ -107,13 +110,17 @@ impl Core {
             Op::Isb => self.atom(true),
             Op::Svc => self.exception(CALL),
             Op::BranchIf(_) if self.one_in(2) => self.atom(false),
+            // An IT instruction can make any T32 call conditional.
+            Op::Call(_) if self.unit.speculates && self.address(at).thumb && self.one_in(3) => {
+                self.atom(false)
+            }
             Op::BranchIf(to) | Op::Call(to) => {
                 self.atom(true);
                 self.next = to;
             }
             Op::CallRegister | Op::Return => self.branch_to_register(),
         }
-        if matches!(op, Op::Call(_) | Op::CallRegister) {
+        if matches!(op, Op::Call(_) | Op::CallRegister) && self.was_first_executed {
             self.returns.drain(..self.returns.len().saturating_sub(8));
             self.returns.push(at + 1);
         }
@@ -198,12 +205,16 @@ impl Core {
 
     fn atom(&mut self, is_executed: bool) {
         let is_wrong = self.unit.speculates && self.one_in(8);
+        self.was_first_executed = is_executed != is_wrong;
         let Atoms { bits, count } = self.atoms;
         self.atoms =
-            Atoms { bits: bits << 1 | u32::from(is_executed != is_wrong), count: count + 1 };
+            Atoms { bits: bits << 1 | u32::from(self.was_first_executed), count: count + 1 };
         self.count_p0();
         if is_wrong {
             self.put(Packet::Mispredict(Atoms::NONE));
+        }
+        if self.unit.speculates && self.one_in(16) {
+            (0..2).for_each(|_| self.put(Packet::Mispredict(Atoms::NONE)));
         }
     }
 
