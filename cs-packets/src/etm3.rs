@@ -6,7 +6,7 @@ use crate::reader::{Reader, Result, bit};
 
 pub use crate::armv7::{
     ASYNC, Address, Exception, ISync, Isa, Kind, Packet, Registers, Security, SyncReason,
-    find_async, rfind_async,
+    find_async,
 };
 pub use crate::{Atoms, ParseError};
 

@@ -32,13 +32,11 @@ fn run(input: &[u8]) -> Option<()> {
                 trcdevarch,
                 m_profile,
             });
-            assert_eq!(etm4::find_async(bytes).is_some(), etm4::rfind_async(bytes).is_some());
             arm(etm4::Parser::new(config), etm4::Parser::parse, bytes);
         }
         choice @ (2 | 3) => {
             let [etmcr, etmccer, etmidr] = take_words(&mut bytes)?;
             let registers = ptm::Registers { etmcr, etmccer, etmidr, m_profile };
-            assert_eq!(ptm::find_async(bytes).is_some(), ptm::rfind_async(bytes).is_some());
             if choice == 2 {
                 arm(etm3::Parser::new(etm3::Config::new(registers)), etm3::Parser::parse, bytes);
             } else {

@@ -16,8 +16,3 @@ pub const ASYNC: [u8; 6] = [0, 0, 0, 0, 0, 0x80];
 pub fn find_async(bytes: &[u8]) -> Option<usize> {
     memchr::memmem::find(bytes, &ASYNC)
 }
-
-/// The offset of the last [`ASYNC`] in `bytes`.
-pub fn rfind_async(bytes: &[u8]) -> Option<usize> {
-    memchr::memmem::rfind(bytes, &ASYNC)
-}

@@ -30,8 +30,3 @@ pub const MAX_PACKET_LEN: usize = 32;
 pub fn find_async(bytes: &[u8]) -> Option<usize> {
     memchr::memmem::find(bytes, &ASYNC)
 }
-
-/// The offset of the last A-Sync in `bytes`.
-pub fn rfind_async(bytes: &[u8]) -> Option<usize> {
-    memchr::memmem::rfind(bytes, &ASYNC)
-}

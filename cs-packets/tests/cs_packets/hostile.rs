@@ -61,7 +61,6 @@ proptest! {
 #[test]
 fn an_async_is_found_among_longer_and_shorter_runs_of_zeros() {
     let bytes = [&[0; 4][..], &[0x80], &[0; 13], &[0x80, 1], &[0; 11], &[0x80], &[0; 20]].concat();
-    assert_eq!((etm4::find_async(&bytes), etm4::rfind_async(&bytes)), (Some(7), Some(20)));
-    assert_eq!((ptm::find_async(&bytes), ptm::rfind_async(&bytes)), (Some(13), Some(26)));
-    assert_eq!((etm4::find_async(&bytes[..18]), ptm::rfind_async(&bytes[..18])), (None, None));
+    assert_eq!((etm4::find_async(&bytes), ptm::find_async(&bytes)), (Some(7), Some(13)));
+    assert_eq!((etm4::find_async(&bytes[..18]), ptm::find_async(&bytes[..18])), (None, None));
 }
