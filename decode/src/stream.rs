@@ -28,6 +28,7 @@ pub struct Stream {
 
 impl Stream {
     /// Whether its snapshots were stitched without taking TSC values to be in order.
+    #[doc(hidden)]
     pub fn has_unordered_tsc(&self) -> bool {
         self.has_unordered_tsc
     }
@@ -53,6 +54,7 @@ impl Stream {
     }
 
     /// Whether `other`, in another [`Instalment`](crate::Instalment), is the same stream.
+    #[doc(hidden)]
     pub fn is_same_source(&self, other: &Self) -> bool {
         let source = |it: &Self| (it.cpu, it.thread.map(|thread| thread.tid), it.trace_id());
         source(self) == source(other)
@@ -176,6 +178,13 @@ impl Run {
             let found = search(&self.read(start..start + WINDOW + OVERLAP))?;
             (found < WINDOW).then_some(start + found)
         })
+    }
+
+    /// Whether at least `count` of its first `len` bytes are not `padding`. It copies none.
+    pub fn has_content(&self, len: usize, padding: &[u8], count: usize) -> bool {
+        let pieces = self.segments.iter().flat_map(|(_, it)| auxtrace_storage::pieces(&it.bytes));
+        let content = pieces.flatten().take(len).filter(|byte| !padding.contains(byte));
+        content.take(count).count() == count
     }
 
     /// The bytes in `range`, cut to the run. They are copied only if they span segments. All of

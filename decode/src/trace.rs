@@ -64,6 +64,7 @@ pub enum InputKind {
     ArmSnapshot,
 }
 
+// Partial results store a unit by its place here, so new ones go last.
 /// The unit of a trace's times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
@@ -123,6 +124,7 @@ impl Trace {
     }
 
     /// The time that it reports, if it is one of a [`Live`](crate::Live) series.
+    #[doc(hidden)]
     pub fn instalment(&self) -> Option<&Instalment> {
         self.facts.instalment.as_ref()
     }
@@ -163,6 +165,7 @@ impl Trace {
     }
 
     /// Its virtual machines, if decoding or a call of [`guests`](Self::guests) has looked for them.
+    #[doc(hidden)]
     pub fn guests_seen(&self) -> Option<&Guests> {
         self.guests.get()
     }
@@ -231,6 +234,11 @@ impl Trace {
     pub fn is_whole(&self) -> bool {
         self.losses() == Losses::default() && !self.warnings().iter().any(Warning::is_damage)
     }
+}
+
+/// Whether it can turn counter values into perf's time.
+pub(crate) fn tells_time(clock: &TimeConv) -> bool {
+    clock.cap_user_time_zero && clock.mult != 0
 }
 
 pub(crate) fn tsc_frequency(clock: &TimeConv) -> u64 {

@@ -42,11 +42,13 @@ impl WallClock {
     }
 
     /// A time of the trace in the local zone, such as `2026-03-01 14:05:09.000250123`.
+    #[doc(hidden)]
     pub fn local_text(&self, time: u64) -> String {
         Self::realtime_text(self.realtime(time))
     }
 
     /// The same for a reading of `CLOCK_REALTIME`.
+    #[doc(hidden)]
     pub fn realtime_text(realtime: u64) -> String {
         in_local_zone(realtime).format("%Y-%m-%d %H:%M:%S%.9f").to_string()
     }

@@ -1,11 +1,13 @@
 //! Libraries inside APKs, and the index of simpleperf's `binary_cache`.
 
 use std::ffi::OsStr;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use auxtrace_storage::Limit;
+use auxtrace_text::{decode, lines};
 use rustc_hash::FxHashMap;
 use zip::{CompressionMethod, ZipArchive};
 
@@ -15,7 +17,7 @@ use crate::contents::open_regular;
 
 const APK: &[u8] = b".apk";
 const SEPARATOR: &str = "!/";
-const MAX_LIST_BYTES: u64 = 16 << 20;
+const LIST: Limit = Limit::bytes(16 << 20, "a list of build IDs");
 
 /// An ELF file that an APK stores uncompressed, as it must for the loader to map it.
 #[derive(Debug)]
@@ -74,22 +76,22 @@ pub fn apk_index(path: &Path, apk: &[u8]) -> Option<Vec<u8>> {
     Some(index)
 }
 
-/// The files that `folder/build_id_list` names, in lines of `0xID=PATH`.
+/// The files that a `build_id_list` names, in lines of `0xID=PATH`.
 #[derive(Debug, Default)]
 pub(crate) struct BuildIdList(FxHashMap<[u8; RECORDED_LEN], PathBuf>);
 
 impl BuildIdList {
     /// Other lines are passed over: what the list leads to is checked anyway.
-    pub(crate) fn read(folder: &Path) -> io::Result<Self> {
-        let mut text = Vec::new();
-        open_regular(&folder.join("build_id_list"))?.take(MAX_LIST_BYTES).read_to_end(&mut text)?;
-        let entry = |line: &str| {
-            let (id, path) = line.trim_start_matches('\u{feff}').split_once('=')?;
-            let id = BuildId::from_hex(id.trim().trim_start_matches("0x"))?;
+    pub(crate) fn read(list: &Path) -> io::Result<Self> {
+        let bytes = LIST.read(open_regular(list)?)?;
+        let entry = |(_, line): (usize, &str)| {
+            let (id, path) = line.split_once('=')?;
+            let id =
+                BuildId::from_hex(id.trim_end().to_ascii_lowercase().trim_start_matches("0x"))?;
             // The list may have been made on Windows.
-            Some((id.as_recorded(), folder.join(path.trim().replace('\\', "/"))))
+            Some((id.as_recorded(), list.parent()?.join(path.trim().replace('\\', "/"))))
         };
-        Ok(Self(String::from_utf8_lossy(&text).split(['\n', '\r']).filter_map(entry).collect()))
+        Ok(Self(lines(&decode(&bytes)).filter_map(entry).collect()))
     }
 
     pub(crate) fn get(&self, id: &BuildId) -> Option<PathBuf> {

@@ -52,7 +52,7 @@ impl Contents {
         };
         match (recorded, contents.build_id()) {
             (Some(_), None) if contents.is_damaged() => Err(Cause::Damaged { path }),
-            (Some(id), found) if found.map(BuildId::as_recorded) != Some(id.as_recorded()) => {
+            (Some(id), found) if !contents.has_build_id(id) => {
                 Err(Cause::WrongBuildId { path, recorded: id.clone(), found: found.cloned() })
             }
             _ => Ok(contents),
@@ -81,6 +81,10 @@ impl Contents {
 
     pub(crate) fn build_id(&self) -> Option<&BuildId> {
         self.layout.as_ref()?.build_id.as_ref()
+    }
+
+    pub(crate) fn has_build_id(&self, id: &BuildId) -> bool {
+        self.build_id().is_some_and(|own| own.as_recorded() == id.as_recorded())
     }
 
     fn is_damaged(&self) -> bool {

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::path::PathBuf;
+use std::sync::{Arc, Once, OnceLock};
 
 use crate::contents::Contents;
 use crate::elf::Layout;
@@ -12,7 +12,10 @@ use crate::files::{Files, Need, RecordedName};
 use crate::missing::NamedBy;
 use crate::recorded::Recorded;
 use crate::symbols::{self, SymbolTable};
-use crate::{BuildId, Lines, LinesError, Mapping, Missing, Origin, SearchPaths, Symbol};
+use crate::{
+    BuildId, Lines, LinesError, LinesProblem, Mapping, Missing, Origin, SearchPaths, SourceLine,
+    Symbol,
+};
 
 /// An image's number in its [`Images`](crate::Images): from zero, in the order they were made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -50,6 +53,7 @@ pub struct Image {
     symbols: OnceLock<SymbolTable>,
     unwind_table: OnceLock<UnwindTable>,
     lines: OnceLock<Result<Box<Lines>, LinesError>>,
+    damaged_lines_notice: Once,
 }
 
 impl Image {
@@ -72,6 +76,7 @@ impl Image {
             symbols,
             unwind_table: OnceLock::new(),
             lines: OnceLock::new(),
+            damaged_lines_notice: Once::new(),
         }
     }
 
@@ -91,13 +96,9 @@ impl Image {
     }
 
     /// Whether anything has asked for its bytes from a file.
+    #[doc(hidden)]
     pub fn was_opened(&self) -> bool {
         self.opened.get().is_some()
-    }
-
-    /// The file that the bytes come from, if any.
-    pub fn found_at(&self) -> Option<&Path> {
-        self.contents().ok()?.path()
     }
 
     /// Where the bytes came from.
@@ -129,6 +130,7 @@ impl Image {
     }
 
     /// The file offset, address and size of each segment that is loaded from the ELF file.
+    #[doc(hidden)]
     pub fn segments(&self) -> impl Iterator<Item = (u64, u64, u64)> {
         let segments = self.layout().into_iter().flat_map(|elf| &elf.segments);
         segments.map(|segment| (segment.file_offset, segment.address, segment.size))
@@ -189,6 +191,19 @@ impl Image {
         let load =
             || Lines::load(self.name(), self.contents().ok(), || self.debug_file()).map(Box::new);
         self.lines.get_or_init(load).as_deref()
+    }
+
+    /// The source line of the instruction at `file_offset`, for a caller that can do without.
+    /// Damaged DWARF becomes one of the search's [`Notices`](crate::Notices).
+    pub fn line_at(&self, file_offset: u64) -> Option<SourceLine> {
+        let lines = self.lines();
+        let line = lines.ok().and_then(|lines| lines.line_at(file_offset));
+        if let Some(error) = lines.map_or_else(Some, Lines::damage)
+            && matches!(error.problem, LinesProblem::Damaged(_))
+        {
+            self.damaged_lines_notice.call_once(|| self.search.stores.notices().add(error));
+        }
+        line
     }
 
     /// The address that the file's `.symtab` gives to `name`.

@@ -28,12 +28,14 @@ mod elf;
 mod extents;
 mod files;
 mod image;
+#[doc(hidden)]
 pub mod jitdump;
 mod kernel;
 mod lines;
 mod mapping;
 mod missing;
 mod origin;
+#[doc(hidden)]
 pub mod perf_map;
 mod recorded;
 mod registry;
@@ -50,15 +52,21 @@ pub use extents::Extent;
 #[doc(hidden)]
 pub use files::{Files, Held, Need, RecordedName};
 pub use image::{Image, ImageId};
-pub use kernel::{KernelChange, KernelError, KernelFiles, KernelProblem};
+#[doc(hidden)]
+pub use kernel::KernelChange;
+pub use kernel::{KernelError, KernelFiles, KernelProblem};
 pub use lines::{LineRow, Lines, LinesError, LinesProblem, SourceFrame, SourceLine};
-pub use mapping::{Mapping, is_anonymous};
+pub use mapping::Mapping;
+#[doc(hidden)]
+pub use mapping::is_anonymous;
 pub use missing::{Cause, Missing};
 pub use origin::{Origin, Place};
 pub use recorded::Inode;
 pub use registry::Images;
 pub use search::SearchPaths;
-pub use spaces::{AddressSpaces, AddressSpacesBuilder, Machine, View};
+#[doc(hidden)]
+pub use spaces::Machine;
+pub use spaces::{AddressSpaces, AddressSpacesBuilder, View};
 pub use stores::{Notices, Stores};
 pub use symbols::Symbol;
 #[doc(hidden)]

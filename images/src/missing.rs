@@ -147,6 +147,15 @@ fn shown(path: &Path) -> String {
 }
 
 impl Missing {
+    /// What stood in the way, for a message that names the file itself.
+    #[doc(hidden)]
+    pub fn reason(&self) -> String {
+        match &self.cause {
+            Cause::Unreadable { error, .. } => error.to_string(),
+            cause => cause.to_string(),
+        }
+    }
+
     fn remedy(&self) -> &'static str {
         let is_file = matches!(
             self.cause,

@@ -34,18 +34,21 @@ impl Images {
     }
 
     /// Takes its files from `files` rather than straight from this machine.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_files(self, files: Files) -> Self {
         Self { files, ..self }
     }
 
     /// The way to every file that goes with the trace. What is read otherwise, an archive lacks.
+    #[doc(hidden)]
     pub fn files(&self) -> &Files {
         &self.files
     }
 
     /// Makes the images that follow a virtual machine's, whose paths name other files than those
     /// so far. They will be looked for as `search` says.
+    #[doc(hidden)]
     pub fn enter_guest(&mut self, mut search: SearchPaths) {
         search.stores = self.search.stores.clone();
         (self.search, self.named_by) = (Arc::new(search), NamedBy::Guest);
@@ -111,11 +114,13 @@ impl Images {
 
     /// A new image without bytes, for a file that is known not to be the one at its path; `None`
     /// if a `symfs` may hold it.
+    #[doc(hidden)]
     pub fn add_foreign(&mut self, name: &str) -> Option<Arc<Image>> {
         self.search.symfs.is_none().then(|| self.add_absent(name, Cause::NotKept))
     }
 
     /// Reads, now, a file that describes code. It is looked for as code is.
+    #[doc(hidden)]
     pub fn read_companion(&self, path: &Path) -> Result<Vec<u8>, Cause> {
         let need = crate::Need::Code(crate::RecordedName::new(path, None, None));
         let wanted = Recorded { path: path.to_owned(), ..Recorded::default() };

@@ -73,12 +73,22 @@ impl SearchPaths {
     /// What simpleperf's `binary_cache` lists, and the unstripped files of a platform or an app.
     pub(crate) fn android_paths(&self, path: &Path, id: &BuildId) -> Vec<PathBuf> {
         let Some(root) = &self.symfs else { return Vec::new() };
-        let listed = self.listed.get_or_init(|| BuildIdList::read(root).unwrap_or_default());
+        let listed = self.listed.get_or_init(|| self.read_list(root.join("build_id_list")));
         let by_name = path.file_name().map(|name| root.join(name));
         [listed.get(id), Some(under(&root.join("symbols"), path)), by_name]
             .into_iter()
             .flatten()
             .collect()
+    }
+
+    fn read_list(&self, path: PathBuf) -> BuildIdList {
+        BuildIdList::read(&path).unwrap_or_else(|error| {
+            let cause = Cause::Unreadable { path, error };
+            if !cause.is_absence() {
+                self.stores.notices().add(format_args!("a list of files was skipped: {cause}"));
+            }
+            BuildIdList::default()
+        })
     }
 
     fn candidates(&self, path: &Path, id: Option<&BuildId>) -> Vec<(Place, PathBuf)> {

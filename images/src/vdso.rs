@@ -20,10 +20,6 @@ pub fn own_vdso() -> Option<Vec<u8>> {
 
 /// Makes up for a vDSO that was not found with this process's, if that is the one recorded.
 pub(crate) fn or_own(cause: Cause, recorded: Option<&BuildId>) -> Result<Contents, Cause> {
-    let matching = |recorded: &BuildId| {
-        let contents = Contents::from_bytes(own_vdso()?);
-        let found = contents.layout.as_ref()?.build_id.as_ref()?;
-        (found.as_recorded() == recorded.as_recorded()).then_some(contents)
-    };
+    let matching = |id| Some(Contents::from_bytes(own_vdso()?)).filter(|it| it.has_build_id(id));
     recorded.filter(|_| matches!(cause, Cause::Vdso)).and_then(matching).ok_or(cause)
 }

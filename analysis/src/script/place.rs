@@ -79,7 +79,7 @@ impl Place {
             return;
         };
         let (image, offset) = (&mapping.image, mapping.offset_of(self.address));
-        if let Some(at) = image.lines().ok().and_then(|lines| lines.line_at(offset)) {
+        if let Some(at) = image.line_at(offset) {
             put!(out, "\n  {}:{}", escape(file_name(&at.file).as_bytes()), at.line);
         } else {
             let address = image.offset_to_address(offset).unwrap_or(offset);

@@ -2,7 +2,7 @@
 
 use auxtrace_pt_packets::{Ip, Packet, Tnt};
 
-use crate::support::{Scratch, demo};
+use crate::support::{Scratch, demo, demo_trace};
 
 const DEMOS: [&str; 2] = ["perf.data", "arm64.data"];
 
@@ -86,6 +86,28 @@ fn a_source_line_is_the_one_that_holds_the_call() {
     let number = source.lines().position(|line| line.contains("\tfill(numbers")).unwrap() + 1;
     let text = script("perf.data", "--itrace=c -F ip,addr,sym,srcline -S main");
     assert!(text.contains(&format!(" fill\n  demo.c:{number}\n")), "{text}");
+}
+
+#[test]
+fn damaged_dwarf_gets_one_warning_and_absent_dwarf_none() {
+    let (scratch, _) = demo_trace("perf");
+    let listing = |jobs| scratch.run(&format!("script --itrace=i100000i -F ip,srcline -j {jobs}"));
+    let mut file = std::fs::read(demo("demo")).unwrap();
+    // By `readelf -S`: `.debug_line`, and then `.debug_info` too.
+    for section in [0x2a88..0x2d0b, 0x2207..0x28a5] {
+        file[section].fill(0xff);
+        scratch.write("demo", &file);
+        for run in [1, 3].map(listing) {
+            run.assert_warns("demo has damaged DWARF");
+            assert_eq!((run.status, run.err.lines().count()), (Some(0), 1));
+            assert!(run.out.contains("demo[") && !run.out.contains("demo.c:"));
+        }
+        scratch.run("report --sort srcline").assert_warns("demo has damaged DWARF");
+    }
+    let name = file.windows(12).position(|it| it == b".debug_line\0").unwrap();
+    file[name] = b'_';
+    scratch.write("demo", &file);
+    assert_eq!(listing(1).err, "");
 }
 
 #[test]

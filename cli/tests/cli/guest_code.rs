@@ -37,11 +37,8 @@ pub fn host(name: &str, times: &[u64]) -> Recording {
 
 /// An ELF file that loads `code` at `address`, and has no symbols.
 pub fn elf(address: u64, code: &[u8]) -> Vec<u8> {
-    let size = code.len() as u64;
-    let header = [0x0001_0102_464c_457f, 0, 0x1_003e_0002, 0, 64, 0, 0x0038_0040 << 32, 1];
-    let segment = [5 << 32 | 1, 120, address, 0, size, size, 1];
-    let words = header.into_iter().chain(segment);
-    words.flat_map(u64::to_le_bytes).chain(code.iter().copied()).collect()
+    const X86_64: u64 = 62;
+    [&crate::elf::headers(X86_64, 120, address, code.len() as u64), code].concat()
 }
 
 /// Each symbol that ran in the guest with its image and its instructions, in order of name.

@@ -15,6 +15,8 @@ mod corpus_stitching;
 mod counts;
 mod demo;
 mod docs;
+#[path = "../cli/elf.rs"]
+mod elf;
 mod emulated;
 #[cfg(target_os = "linux")]
 mod emulation;

@@ -216,7 +216,7 @@ impl<'a> Range<'a> {
 
     /// Where the first instruction is in the image's file.
     pub fn file_offset(&self) -> u64 {
-        self.graph.region_of(self.node).file_offset + u64::from(self.node.offset)
+        self.graph.region_of(self.node).file_offset.wrapping_add(self.node.offset.into())
     }
 
     /// The machine code.

@@ -65,13 +65,5 @@ pub(super) fn search_paths(
 }
 
 fn unreadable(path: &Path, missing: &Missing) -> OpenError {
-    OpenProblem::UnreadableCode(why_unreadable(missing)).at(path)
-}
-
-/// Without the file's name.
-pub(super) fn why_unreadable(missing: &Missing) -> String {
-    match &missing.cause {
-        auxtrace_images::Cause::Unreadable { error, .. } => error.to_string(),
-        cause => cause.to_string(),
-    }
+    OpenProblem::UnreadableCode(missing.reason()).at(path)
 }

@@ -33,6 +33,7 @@ pub(super) fn all(mut inputs: Vec<Input>) -> Result<Input, OpenError> {
         joined.history.kernel.extend(input.history.kernel);
         joined.history.kernel_changes.extend(input.history.kernel_changes);
         joined.history.anchor = joined.history.anchor.or(input.history.anchor);
+        joined.history.guest_anchor = joined.history.guest_anchor.or(input.history.guest_anchor);
         joined.facts.merge(input.facts);
     }
     Ok(joined)

@@ -47,8 +47,7 @@ pub(super) fn join(reads: &[Segment], mut truncations: Vec<u64>) -> (Vec<Run>, u
 pub(super) fn damaged_start(runs: &[Run]) -> Option<u64> {
     let run = runs.first().filter(|run| run.offset_at(0) == 0)?;
     let skipped = find_sync(run, 0).unwrap_or(run.len());
-    let mut not_padding = (0..skipped).filter(|&at| *run.read(at..at + 1) != [0]);
-    not_padding.nth(PSB.len() - 1).map(|_| skipped as u64)
+    run.has_content(skipped, &[0], PSB.len()).then_some(skipped as u64)
 }
 
 fn padded_end(read: &Segment) -> u64 {

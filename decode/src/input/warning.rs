@@ -43,6 +43,9 @@ pub enum WarningKind {
     /// This member of an archive cannot be read.
     #[error("its member {0} is damaged or cut off, and is skipped; copy the archive again")]
     DamagedMember(String),
+    /// A folder from `perf record --threads` lacks the file of records with this number.
+    #[error("data.{0} should be beside it, so records are missing; copy the whole folder")]
+    MissingRecordFile(u32),
     /// Some records were skipped.
     #[error("unreadable records were skipped ({count} in all): {first}")]
     BadRecords {
@@ -230,6 +233,7 @@ impl Warning {
                 | WarningKind::UnusableSnapshots(_)
                 | WarningKind::LeftOut(_)
                 | WarningKind::DamagedMember(_)
+                | WarningKind::MissingRecordFile(_)
                 | WarningKind::BadCompression { .. }
                 | WarningKind::UnknownTraceIds(_)
                 | WarningKind::UnframedBytes(_)

@@ -37,6 +37,7 @@ pub enum Packet {
 
 impl Packet {
     /// Whether a guest runs from here on, if it says.
+    #[doc(hidden)]
     pub fn in_guest(self) -> Option<bool> {
         match self {
             Self::Pt(PtPacket::Pip { non_root, .. }) => Some(non_root),
@@ -45,6 +46,7 @@ impl Packet {
     }
 
     /// The [`Vcpu::vmcs`](crate::vm::Vcpu::vmcs) that it names.
+    #[doc(hidden)]
     pub fn vmcs(self) -> Option<u64> {
         match self {
             Self::Pt(PtPacket::Vmcs(address)) => Some(address >> 12),

@@ -11,13 +11,19 @@ use super::crystal::Crystal;
 use super::reader::Reader;
 
 const TSC_BITS: u32 = 56;
+/// The bits of the TSC that a packet holds.
+pub(crate) const TSC_MASK: u64 = (1 << TSC_BITS) - 1;
 /// A cycle measured at more than this times its nominal length means that the core slept.
 const MAX_SLOWDOWN: f64 = 1.25;
 
+/// From `from` to the nearest value whose low 56 bits are those of `tsc`.
+pub(crate) fn distance(tsc: u64, from: u64) -> i64 {
+    (tsc.wrapping_sub(from) << (64 - TSC_BITS)) as i64 >> (64 - TSC_BITS)
+}
+
 /// The value nearest to `near` whose low 56 bits are `low`.
 pub(crate) fn widen(low: u64, near: u64) -> u64 {
-    let distance = (low.wrapping_sub(near) << (64 - TSC_BITS)) as i64 >> (64 - TSC_BITS);
-    near.checked_add_signed(distance).unwrap_or(low)
+    near.checked_add_signed(distance(low, near)).unwrap_or(low)
 }
 
 /// The length of a core cycle in TSC ticks.

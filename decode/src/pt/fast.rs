@@ -7,12 +7,10 @@
 use auxtrace_pt_packets::{Packet, Tnt};
 
 use super::Flow;
-use super::gather::cyc;
+use super::gather::{MTC, cyc};
 use super::reader::Reader;
 use crate::engine::graph::{NONE, UNCACHED};
 use crate::engine::paths::NO_LEAD;
-
-const MTC: u8 = 0x59;
 
 impl Flow<'_, '_> {
     pub(super) fn can_run_fast(&self) -> bool {

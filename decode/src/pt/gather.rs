@@ -9,6 +9,7 @@ use crate::engine::spend::Symbols;
 
 /// Leaves room in a word for one more short TNT, a TIP's symbol and the end mark.
 const BATCH_SYMBOLS: u32 = 56;
+pub(super) const MTC: u8 = 0x59;
 const TIP: u8 = 0x0d;
 const LONG_TNT: [u8; 2] = [0x02, 0xa3];
 /// By a TIP's compression: its length, or 0 if it has no address, and which bits it gives.

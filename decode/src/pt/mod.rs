@@ -24,7 +24,7 @@ mod winding;
 
 use auxtrace_isa::Mode;
 
-pub(crate) use self::clock::widen;
+pub(crate) use self::clock::{TSC_MASK, distance, widen};
 pub(crate) use self::landmarks::{Landmark, keeps_time_across, landmarks, landmarks_backwards};
 pub(crate) use self::sync::{find_sync, has_time_at_sync, time_at_sync};
 pub(crate) use self::winding::time_at_end;

@@ -5,6 +5,7 @@ use auxtrace_pt_packets::{Packet, find_psb};
 use super::config::Config;
 use super::crystal::Crystal;
 use super::errata::Errata;
+use super::gather::MTC;
 use super::reader::Reader;
 use super::sync::Header;
 use crate::engine::plan::pieces;
@@ -12,8 +13,7 @@ use crate::stream::{Place, Run, Stream};
 
 /// Small, because a piece that spans two snapshots is copied.
 const PIECE_BYTES: usize = 16 << 10;
-/// The first byte of an MTC packet.
-const MTC: u8 = 0x59;
+
 /// Where the count of each stretch starts: any time will do that leaves room below it.
 const STRETCH_START: u64 = 1 << 32;
 

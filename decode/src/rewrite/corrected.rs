@@ -8,10 +8,11 @@ use std::ops::Range;
 
 use auxtrace_perf_data::{Auxtrace, RawRecord, Record, RecordType, WriteError, Writer};
 use auxtrace_pt_packets::Packet;
-use auxtrace_storage::touch;
+use auxtrace_storage::{addresses, touch};
 
 use super::sparse::{Sparse, zeros};
-use super::{RewriteError, addresses, rewrite};
+use super::{RewriteError, rewrite};
+use crate::pt::TSC_MASK;
 use crate::stream::Run;
 use crate::trace::Trace;
 use crate::vm::{CORRECTED, Correction, corrected_mark};
@@ -152,7 +153,7 @@ impl Edits {
                 let edited = self.apply(kept);
                 if edited.is_some() || !erased.is_empty() {
                     let parts: Vec<_> = zeros(erased.len()).chain(edited.or(Some(kept))).collect();
-                    return writer.write_auxtrace_parts(&Auxtrace { data: &[], ..piece }, &parts);
+                    return writer.write_auxtrace(&Auxtrace { data: &[], ..piece }, &parts);
                 }
             }
         } else if let Some(record) = self.apply(raw.bytes()) {
@@ -164,8 +165,7 @@ impl Edits {
 
 /// The packets that replace a guest's, each with its position. What cannot be made anew is padding.
 fn new_packets(correction: &Correction) -> impl Iterator<Item = (usize, [u8; PACKET_LEN])> {
-    let tsc =
-        correction.tsc.map(|tsc| (correction.place.position, Packet::Tsc(tsc & (u64::MAX >> 8))));
+    let tsc = correction.tsc.map(|tsc| (correction.place.position, Packet::Tsc(tsc & TSC_MASK)));
     let tma = correction.tma.map(|(position, fields)| {
         (
             position,

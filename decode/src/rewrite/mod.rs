@@ -1,11 +1,12 @@
 //! Writes a trace anew, for other tools: without its duplicates, or with guests' times corrected.
+//!
+//! Runs borrow from the records, so their addresses in memory tie the one to the other.
 
 mod corrected;
 mod sparse;
 mod stitched;
 
 use std::io::{Seek, Write};
-use std::ops::Range;
 
 use auxtrace_perf_data::{Event, Features, Preamble, RawRecord, RecordType, WriteError, Writer};
 
@@ -32,6 +33,7 @@ pub enum RewriteError {
 }
 
 /// Records that each file of a recording repeats, and that perf accepts only once.
+#[doc(hidden)]
 pub const OPENING_RECORDS: [RecordType; 6] = [
     RecordType::AUXTRACE_INFO,
     RecordType::ID_INDEX,
@@ -42,6 +44,7 @@ pub const OPENING_RECORDS: [RecordType; 6] = [
 ];
 
 /// The events of one `perf.data` that holds all the trace's files, of which there is at least one.
+#[doc(hidden)]
 pub fn events_of(trace: &Trace) -> Result<Vec<Event>, RewriteError> {
     let files = trace.recordings();
     let first = &files.first().ok_or(RewriteError::NotPerfData)?.data;
@@ -82,10 +85,4 @@ fn rewrite<W: Write + Seek>(
         }
     }
     Ok(writer)
-}
-
-/// Where bytes lie in memory. Runs borrow from the records, so this ties the one to the other.
-fn addresses(bytes: &[u8]) -> Range<usize> {
-    let Range { start, end } = bytes.as_ptr_range();
-    start.addr()..end.addr()
 }

@@ -7,8 +7,9 @@ use auxtrace_perf_data::{
     Auxtrace, AuxtraceInfo, Features, Origin, RawRecord, Record, RecordType, Sample, WriteError,
     Writer,
 };
+use auxtrace_storage::addresses;
 
-use super::{RewriteError, addresses, rewrite};
+use super::{RewriteError, rewrite};
 use crate::stream::Stream;
 use crate::trace::Trace;
 use crate::vm::{CORRECTED, is_corrected_copy};
@@ -106,7 +107,7 @@ impl<'a> Runs<'a> {
                     cpu: stream.cpu.map_or(-1, |cpu| cpu as i32),
                     data: &[],
                 };
-                writer.write_auxtrace_parts(&piece, &parts)?;
+                writer.write_auxtrace(&piece, &parts)?;
             }
         }
         Ok(())

@@ -152,17 +152,20 @@ impl Sideband {
     }
 
     /// Whether the process of `thread` is known to have started a program within `time`.
+    #[doc(hidden)]
     pub fn has_exec(&self, thread: Thread, time: Range<u64>) -> bool {
         let next = self.execs.partition_point(|&exec| exec < (thread.pid, time.start));
         self.execs.get(next).is_some_and(|&exec| exec < (thread.pid, time.end))
     }
 
     /// The process and time of each `exec` that [`has_exec`](Self::has_exec) knows of.
+    #[doc(hidden)]
     pub fn execs(&self) -> impl Iterator<Item = (i32, u64)> {
         self.execs.iter().copied()
     }
 
     /// The id of each thread that was ever [`switched_out`](Self::switched_out), in no order.
+    #[doc(hidden)]
     pub fn switched_threads(&self) -> impl Iterator<Item = i32> {
         self.switches.threads()
     }

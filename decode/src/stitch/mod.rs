@@ -29,23 +29,25 @@ pub(crate) fn join(
     config: &Config,
     unordered_tsc: bool,
 ) {
-    stream.is_stitched = true;
     // A guest's TSC is on a clock of its own.
     stream.has_unordered_tsc = unordered_tsc || buffers.iter().any(|it| it.has_guest(config));
     let buffers = order::by_time(buffers, config, !stream.has_unordered_tsc);
     let judge = Judge::new(config, &buffers);
+    lay(stream, &buffers, |previous, buffer| {
+        let fit = previous.map_or(Fit::FIRST, |previous| judge.fit(previous, buffer));
+        let is_adrift = fit.kind == SeamKind::Gap && !buffer.has_sync();
+        if is_adrift { Fit { kind: SeamKind::NoSync, ..fit } } else { fit }
+    });
+}
+
+/// Makes `stream`'s runs and seams of `buffers`, each by its `fit` to the last that added trace.
+fn lay(stream: &mut Stream, buffers: &[Buffer], fit: impl Fn(Option<&Buffer>, &Buffer) -> Fit) {
+    stream.is_stitched = true;
     let mut previous: Option<&Buffer> = None;
-    for buffer in &buffers {
+    for buffer in buffers {
         buffer.touch();
-        let fit = match previous {
-            _ if buffer.is_blank() => Fit::apart(SeamKind::Empty, Evidence::None),
-            Some(previous) => judge.fit(previous, buffer),
-            None => Fit::apart(SeamKind::Gap, Evidence::None),
-        };
-        let kind = match fit.kind {
-            SeamKind::Gap if !buffer.has_sync() => SeamKind::NoSync,
-            kind => kind,
-        };
+        let fit = if buffer.is_blank() { Fit::BLANK } else { fit(previous, buffer) };
+        let kind = fit.kind;
         let is_usable = !matches!(kind, SeamKind::Empty | SeamKind::NoSync);
         let mut seam =
             Seam::new(kind, fit.evidence, previous.map(|it| &it.segment), &buffer.segment);

@@ -24,7 +24,11 @@ pub(super) struct Fit {
 }
 
 impl Fit {
-    pub fn apart(kind: SeamKind, evidence: Evidence) -> Self {
+    /// That of a buffer which follows none.
+    pub const FIRST: Self = Self::apart(SeamKind::Gap, Evidence::None);
+    pub const BLANK: Self = Self::apart(SeamKind::Empty, Evidence::None);
+
+    pub const fn apart(kind: SeamKind, evidence: Evidence) -> Self {
         Self { kind, evidence, end: 0, padding: 0, erasable: 0, is_ambiguous: false }
     }
 

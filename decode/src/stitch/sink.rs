@@ -4,40 +4,19 @@
 //! round the ring, and then the bytes alone decide.
 
 use super::overlap::{Fit, SURE_MATCH, agree, joined};
-use super::{Buffer, Evidence, Seam, SeamKind, append, matching};
+use super::{Buffer, Evidence, Seam, SeamKind, lay, matching};
 use crate::cs;
 use crate::flow::GapCause;
 use crate::stream::{Segment, Stream};
 
 /// Makes `stream`'s runs and seams of a ring's snapshots, which are in the order of taking.
 pub(crate) fn join_sink(stream: &mut Stream, reads: &[Segment]) {
-    stream.is_stitched = true;
-    let mut previous: Option<Buffer> = None;
-    for read in reads {
-        let buffer = Buffer::new(read.clone(), true);
-        buffer.touch();
-        let fit = match &previous {
-            _ if buffer.is_blank() => Fit::apart(SeamKind::Empty, Evidence::None),
-            Some(previous) => {
-                by_offsets(previous, &buffer).unwrap_or_else(|| by_bytes(previous, &buffer))
-            }
-            None => Fit::apart(SeamKind::Gap, Evidence::None),
-        };
-        let earlier = previous.as_ref().map(|it| &it.segment);
-        let mut seam = Seam::new(fit.kind, fit.evidence, earlier, read);
-        (seam.is_ambiguous, seam.run) = (fit.is_ambiguous, stream.runs.len().saturating_sub(1));
-        if fit.kind == SeamKind::Empty {
-            seam.unusable_bytes = read.bytes.len() as u64;
-        } else {
-            seam.duplicate_bytes = append(&mut stream.runs, read, &fit) as u64;
-        }
-        if previous.is_some() || fit.kind == SeamKind::Empty {
-            stream.seams.push(seam);
-        }
-        if !matches!(fit.kind, SeamKind::Empty | SeamKind::Identical | SeamKind::Contained) {
-            previous = Some(buffer);
-        }
-    }
+    let buffers: Vec<_> = reads.iter().map(|read| Buffer::new(read.clone(), true)).collect();
+    lay(stream, &buffers, |previous, buffer| {
+        previous.map_or(Fit::FIRST, |previous| {
+            by_offsets(previous, buffer).unwrap_or_else(|| by_bytes(previous, buffer))
+        })
+    });
 }
 
 /// The timestamps on either side of a gap, in a stream that was split from the sink. They are known

@@ -6,7 +6,7 @@
 
 use super::host_time::Timed;
 use super::{ClockSource, GuestClock};
-use crate::pt::widen;
+use crate::pt::{TSC_MASK, distance, widen};
 
 /// How far rounding, and the hardware's own alignment of TSC and crystal, can put a time out.
 const NOISE: f64 = 8.0;
@@ -50,8 +50,7 @@ pub(super) fn apply_given(
     source: ClockSource,
 ) -> GuestClock {
     for timed in readings.iter_mut() {
-        timed.host =
-            Some(widen(timed.reading.tsc.wrapping_sub(offset) & (u64::MAX >> 8), timed.near));
+        timed.host = Some(widen(timed.reading.tsc.wrapping_sub(offset) & TSC_MASK, timed.near));
     }
     let misfits = readings.iter().filter(|it| source == ClockSource::Given && it.is_misplaced());
     GuestClock {
@@ -92,11 +91,6 @@ pub(super) fn learn(readings: &mut [&mut Timed]) -> Vec<GuestClock> {
         settle(&mut readings[start - len..start], &points[start - len..start], scale, origin)
     };
     epochs.into_iter().filter_map(describe).collect()
-}
-
-/// The difference of two 56-bit values.
-fn distance(tsc: u64, from: u64) -> i64 {
-    (tsc.wrapping_sub(from) << 8) as i64 >> 8
 }
 
 /// How many points each epoch has.

@@ -94,6 +94,6 @@ fn holds(mapping: &Mapping, address: u64, name: Option<&str>) -> bool {
 
 fn without_code(name: &str, range: Range<u64>, images: &mut Images) -> Mapping {
     let image = images.add_absent(name, Cause::KernelMade);
-    image.set_symbols(SymbolTable::single(name, range.end - range.start));
+    image.set_symbols(SymbolTable::sized([(0, range.end - range.start, name)].into_iter()));
     Mapping::new(range.start, range.end, 0, image)
 }

@@ -6,16 +6,15 @@ use std::path::Path;
 
 use object::elf::{ET_CORE, PF_R, PF_X, PT_LOAD};
 
-use super::kcore::Kcore;
+use super::kcore::{HEADER_SIZE, Kcore, SEGMENT_SIZE};
 use super::{KernelError, KernelFiles, KernelProblem, lists, parts};
 use crate::Files;
 
-const HEADER_SIZE: u64 = 64;
-const SEGMENT_SIZE: u64 = 56;
 const PAGE_SIZE: u64 = 4096;
 
 impl KernelFiles {
     /// An ELF core file with what `kcore` has of the code that `kallsyms` and `modules` place.
+    #[doc(hidden)]
     pub fn copy_code(&self) -> Result<Vec<u8>, KernelError> {
         let absent = |name| KernelProblem::Io(io::ErrorKind::NotFound.into()).at(Path::new(name));
         let kallsyms = self.kallsyms.as_deref().ok_or_else(|| absent("kallsyms"))?;
@@ -58,4 +57,22 @@ fn core_file(machine: u16, pieces: &[(u64, Vec<u8>)]) -> Vec<u8> {
         file.extend_from_slice(code);
     }
     file
+}
+
+#[cfg(test)]
+mod tests {
+    use object::elf::EM_AARCH64;
+
+    use super::*;
+
+    #[test]
+    fn a_copy_of_thousands_of_pieces_reads_back() {
+        let pieces: Vec<_> =
+            (1..=3000_u64).map(|it| (it << 12, it.to_le_bytes().to_vec())).collect();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, core_file(EM_AARCH64, &pieces)).unwrap();
+        let mut kcore = Kcore::open(&Files::default(), file.path()).unwrap();
+        assert_eq!(kcore.machine, EM_AARCH64);
+        assert_eq!(kcore.code(&(3000 << 12..u64::MAX)).unwrap().as_ref(), pieces.last());
+    }
 }

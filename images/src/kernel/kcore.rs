@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::mem::offset_of;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -9,10 +10,12 @@ use auxtrace_storage::Limit;
 
 use super::{KernelError, KernelProblem};
 use crate::Files;
-use crate::elf::{Layout, Segment};
+use crate::elf::{Elf64, Layout, Segment};
 
-/// Room for the headers of over a thousand segments.
-const HEADER_BYTES: u64 = 64 << 10;
+/// Room for the headers of the live file.
+const LEAST_HEADER_BYTES: u64 = 64 << 10;
+pub(super) const HEADER_SIZE: u64 = 64;
+pub(super) const SEGMENT_SIZE: u64 = 56;
 /// More than a kernel and its modules hold. The live file claims to hold terabytes.
 const CODE: Limit = Limit::bytes(2 << 30, "the kernel's code");
 
@@ -31,8 +34,12 @@ impl Kcore {
         let file = files.open(path).map_err(|error| KernelProblem::Io(error).at(path))?;
         let mut kcore =
             Self { path: path.to_owned(), file, segments: Vec::new(), bytes_read: 0, machine: 0 };
-        let header = kcore.read(0, HEADER_BYTES)?;
-        kcore.machine = header.as_chunks().0.get(9).copied().map_or(0, u16::from_le_bytes);
+        let start = kcore.read(0, HEADER_SIZE)?;
+        let half =
+            |at: usize| start.as_chunks().0.get(at / 2).copied().map_or(0, u16::from_le_bytes);
+        kcore.machine = half(offset_of!(Elf64, e_machine));
+        let table = SEGMENT_SIZE * u64::from(half(offset_of!(Elf64, e_phnum)));
+        let header = kcore.read(0, LEAST_HEADER_BYTES.max(HEADER_SIZE + table))?;
         let layout = Layout::parse(&header);
         kcore.segments = layout.map(|layout| layout.segments).unwrap_or_default();
         if kcore.segments.is_empty() { Err(KernelProblem::NotElf.at(path)) } else { Ok(kcore) }

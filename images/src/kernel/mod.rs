@@ -48,6 +48,7 @@ pub struct KernelFiles {
 impl KernelFiles {
     /// Takes those of `kallsyms`, `modules` and `kcore` that are not yet named from `folder`, if
     /// they are there.
+    #[doc(hidden)]
     pub fn complete_from(&mut self, files: &Files, folder: &Path) {
         let Self { kallsyms, modules, kcore, .. } = self;
         for (file, name) in [(kallsyms, "kallsyms"), (modules, "modules"), (kcore, "kcore")] {
@@ -110,12 +111,9 @@ impl KernelFiles {
         images: &mut Images,
     ) -> Result<Vec<Mapping>, KernelProblem> {
         let image = images.add(name, Source::File(path.to_owned()));
-        let mut mappings = image.executable_mappings(None).map_err(|missing| {
-            KernelProblem::Io(std::io::Error::other(match &missing.cause {
-                Cause::Unreadable { error, .. } => error.to_string(),
-                cause => cause.to_string(),
-            }))
-        })?;
+        let mut mappings = image
+            .executable_mappings(None)
+            .map_err(|missing| KernelProblem::Io(std::io::Error::other(missing.reason())))?;
         let first = mappings.first().ok_or(KernelProblem::NotElf)?.start;
         if let Some(recorded) = self.build_id.as_deref().and_then(BuildId::new)
             && let Some(found) = image.build_id().filter(|it| !it.is(recorded.as_bytes()))

@@ -4,11 +4,10 @@ use std::fs;
 use std::path::Path;
 
 use object::Endianness;
-use object::elf::{ELF_NOTE_GNU, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 
 use super::{KernelFiles, lists};
-use crate::elf::Elf64;
+use crate::elf::{Elf64, find_build_id};
 use crate::{BuildId, Files};
 
 impl KernelFiles {
@@ -22,16 +21,12 @@ impl KernelFiles {
     /// The build ID of the running kernel.
     pub fn running_build_id() -> Option<BuildId> {
         let notes = fs::read("/sys/kernel/notes").ok()?;
-        NoteIterator::<Elf64>::new(Endianness::default(), 4, &notes)
-            .ok()?
-            .map_while(Result::ok)
-            .find(|it| {
-                it.name() == ELF_NOTE_GNU && it.n_type(Endianness::default()) == NT_GNU_BUILD_ID
-            })
-            .and_then(|note| BuildId::new(note.desc()))
+        let endian = Endianness::default();
+        find_build_id(NoteIterator::<Elf64>::new(endian, 4, &notes).ok()?, endian)
     }
 
     /// Whether `kallsyms` can be read, and has the anchor where the recording has it.
+    #[doc(hidden)]
     pub fn has_anchor_in_place(&self) -> bool {
         let text =
             self.kallsyms.as_deref().and_then(|path| lists::read(&Files::default(), path).ok());

@@ -4,7 +4,7 @@ mod error;
 mod rows;
 mod sections;
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
 use addr2line::{Context, Location};
 use rustc_hash::FxHashSet;
@@ -47,6 +47,7 @@ pub struct Lines {
     dwarf: Arc<Dwarf>,
     finder: Mutex<Finder>,
     damage: OnceLock<LinesError>,
+    unit_check: Once,
 }
 
 struct Finder {
@@ -96,6 +97,7 @@ impl Lines {
             dwarf,
             finder: Mutex::new(Finder { context, paths: Paths::default() }),
             damage: OnceLock::new(),
+            unit_check: Once::new(),
         })
     }
 
@@ -103,7 +105,11 @@ impl Lines {
     pub fn line_at(&self, file_offset: u64) -> Option<SourceLine> {
         let address = self.address_of(file_offset)?;
         let Finder { context, paths } = &mut *self.finder();
-        paths.line(&self.unless_damaged(context.find_location(address))??)
+        let Some(location) = self.unless_damaged(context.find_location(address))? else {
+            self.check_units();
+            return None;
+        };
+        paths.line(&location)
     }
 
     /// The functions that the instruction at `file_offset` belongs to, innermost first. All but
@@ -122,7 +128,11 @@ impl Lines {
             }
             Ok(frames)
         };
-        self.unless_damaged(read()).unwrap_or_default()
+        let frames = self.unless_damaged(read()).unwrap_or_default();
+        if frames.is_empty() {
+            self.check_units();
+        }
+        frames
     }
 
     /// The first damage that a lookup met and skipped.
@@ -133,6 +143,18 @@ impl Lines {
     /// `addr2line` overflows at the last address, where no range of DWARF's can have code.
     fn address_of(&self, file_offset: u64) -> Option<u64> {
         self.layout.offset_to_address(file_offset).filter(|&address| address != u64::MAX)
+    }
+
+    /// `addr2line` silently skips a unit that it cannot open, so a miss may be damage.
+    fn check_units(&self) {
+        let check = || {
+            let mut units = self.dwarf.units();
+            while let Some(header) = units.next()? {
+                self.dwarf.unit(header)?;
+            }
+            Ok(())
+        };
+        self.unit_check.call_once(|| _ = self.unless_damaged(check()));
     }
 
     fn finder(&self) -> MutexGuard<'_, Finder> {

@@ -58,11 +58,13 @@ impl AddressSpacesBuilder {
     }
 
     /// The machine that is being described.
+    #[doc(hidden)]
     pub fn machine(&self) -> Machine {
         self.machine
     }
 
     /// Gives this machine the processes of one that is built, without its global mappings.
+    #[doc(hidden)]
     pub fn copy_processes(&mut self, from: Machine) {
         let AddressSpaces { machines, states, .. } = &mut self.spaces;
         for (pid, range) in machines[from.0].processes.clone() {

@@ -105,6 +105,7 @@ impl AddressSpaces {
     }
 
     /// Goes on to describe another machine. Views that were taken so far become void.
+    #[doc(hidden)]
     pub fn add_machine(mut self) -> AddressSpacesBuilder {
         self.machines.push(Timelines::new(self.states.len()));
         self.states.push(State::EMPTY);
@@ -119,6 +120,7 @@ impl AddressSpaces {
     }
 
     /// As [`view`](Self::view), for a process of one of the machines that were built here.
+    #[doc(hidden)]
     pub fn view_on(&self, machine: Machine, pid: i32, time: u64) -> View {
         let Timelines { globals, processes, unknown } = &self.machines[machine.0];
         let process = processes.get(&pid).cloned().unwrap_or(*unknown..unknown + 1);

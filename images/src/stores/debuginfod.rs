@@ -25,7 +25,7 @@ const PROMPT_SHARE: u32 = 5;
 ///
 /// One that fails or is too slow is not asked again, so it costs one wait and not one a file.
 #[derive(Debug)]
-pub struct Debuginfod {
+pub(super) struct Debuginfod {
     /// Threads take turns, so that only one waits for a silent server.
     servers: Mutex<Vec<Server>>,
     cache: PathBuf,
@@ -53,7 +53,7 @@ enum Failure {
 impl Debuginfod {
     /// The servers at `urls`, whose files are kept under `cache`. One that is silent for `timeout`
     /// is given up.
-    pub fn new<'a>(
+    fn new<'a>(
         urls: impl IntoIterator<Item = &'a str>,
         cache: PathBuf,
         timeout: Option<Duration>,
@@ -66,7 +66,7 @@ impl Debuginfod {
 
     /// The servers in `DEBUGINFOD_URLS`, if any, with `DEBUGINFOD_CACHE_PATH`,
     /// `DEBUGINFOD_TIMEOUT` (5 seconds; 0 for none) and `DEBUGINFOD_MAXSIZE` (8 GiB).
-    pub fn from_environment() -> Option<Self> {
+    pub(super) fn from_environment() -> Option<Self> {
         let urls = env::var("DEBUGINFOD_URLS").ok().filter(|urls| !urls.trim().is_empty())?;
         let number = |name| env::var(name).ok()?.trim().parse::<i64>().ok();
         let timeout = number("DEBUGINFOD_TIMEOUT").map_or(Some(DEFAULT_TIMEOUT), |seconds| {

@@ -1,13 +1,13 @@
 //! What `perf archive` writes: a part of perf's cache, as a `.tar.bz2`.
 //!
-//! It is read into memory, so the names in it never become paths on disk.
+//! Its files are stashed, so the names in it never become paths on disk.
 
 use std::fmt;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use auxtrace_storage::Limit;
+use auxtrace_storage::{Limit, stash};
 use bytes::Bytes;
 use bzip2::read::MultiBzDecoder;
 
@@ -82,7 +82,7 @@ fn read(path: &Path) -> io::Result<Vec<Member>> {
                 return Err(io::Error::other("it is cut short"));
             }
             if let Some(id) = Layout::parse(&bytes).and_then(|layout| layout.build_id) {
-                let (name, bytes) = (entry.path()?.into_owned(), bytes.into());
+                let (name, bytes) = (entry.path()?.into_owned(), stash(bytes));
                 members.push(Member { name, id, bytes });
             }
         }

@@ -107,7 +107,6 @@ fn abbreviate_std(mut name: String) -> String {
 mod tests {
     use super::demangle;
 
-    /// The right-hand sides are what `c++filt --no-params --no-verbose` prints.
     #[test]
     fn a_name_that_would_spell_gigabytes_stays_mangled() {
         // Each argument of `f` is a `p` of twelve of the one before.
@@ -119,6 +118,7 @@ mod tests {
         assert_eq!(demangle(name(9).as_bytes()), name(9));
     }
 
+    /// The right-hand sides are what `c++filt --no-params --no-verbose` prints.
     #[test]
     fn cpp_names_are_spelt_as_gnu_spells_them() {
         for (mangled, expected) in [

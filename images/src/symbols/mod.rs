@@ -137,13 +137,6 @@ impl SymbolTable {
         table
     }
 
-    /// One symbol, from offset 0.
-    pub(crate) fn single(name: &str, size: u64) -> Self {
-        let mut table = Self::listed([(0, Binding::Global, name)].into_iter());
-        table.entries[0].size = size;
-        table
-    }
-
     pub(crate) fn index_at(&self, offset: u64) -> Option<u32> {
         let after = self.starts.partition_point(|&start| start <= offset);
         self.innermost(after, offset)

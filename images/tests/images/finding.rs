@@ -56,7 +56,7 @@ fn places_are_tried_in_order() {
     let relative = recorded.strip_prefix("/").unwrap();
     let found = |symfs: Option<&Path>| {
         let search = SearchPaths::new(symfs.map(Path::to_owned), Some(beside.clone()));
-        Images::new(search).intern(&recorded, None).found_at().map(Path::to_owned)
+        Images::new(search).intern(&recorded, None).origin().ok()?.path.map(Path::to_owned)
     };
     assert_eq!(found(None), None);
     for better in [beside.join("app"), beside.join(relative), recorded.clone()] {
@@ -89,7 +89,7 @@ fn a_file_with_another_build_id_is_passed_over() {
 
     let original = compile(dir.path(), "app", "c", CALLER, "-Wl,--build-id=0xaabbccdd");
     let image = Images::new(search).intern(&rebuilt, Some(&recorded));
-    assert_eq!(image.found_at(), Some(&*original));
+    assert_eq!(image.origin().unwrap().path, Some(&*original));
     assert_eq!(image.build_id().unwrap().as_bytes(), &recorded[..4]);
 
     let unmarked = compile(dir.path(), "unmarked", "c", CALLER, "-Wl,--build-id=none");

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{Cursor, Write};
 
 use auxtrace_perf_data::{
-    Aux, Auxtrace, AuxtraceInfo, FeatureId, Origin, PerfData, Preamble, Record, RecordType, Writer,
+    Aux, Auxtrace, AuxtraceInfo, Origin, PerfData, Preamble, Record, RecordType, Writer,
 };
 use auxtrace_pt_packets::{PSB, find_psb};
 use fastrand::Rng;
@@ -13,6 +13,7 @@ use serde_json::json;
 
 use super::harm::Harm;
 use super::{MERGERS, READERS};
+use crate::folders::as_folder;
 use crate::recording::{BASE, LONG, burst};
 use crate::support::{Scratch, demo};
 use crate::{archives, arm, arm_snapshots, bundles, guest_code, jit, kernel_code, live};
@@ -188,26 +189,6 @@ fn compressed(data: &PerfData, scratch: &Scratch) {
     preamble.compression = Some(1);
     let writer = Writer::file(Cursor::new(Vec::new()), &preamble).unwrap();
     scratch.write("perf.data", copy(data, writer).into_inner());
-}
-
-/// As `perf record --threads` writes it: the kernel's records are in a file of their own.
-fn as_folder(data: &PerfData, scratch: &Scratch) {
-    let mut features = data.features().clone();
-    features.set(FeatureId::CLOCKID, 1_u64.to_le_bytes().to_vec());
-    let preamble = Preamble::new(data.events(), &features);
-    let mut writer = Writer::file(Cursor::new(Vec::new()), &preamble).unwrap();
-    let (kernel, own): (Vec<_>, Vec<_>) = data.records().partition(|it| it.kind().0 < 64);
-    for record in &own {
-        writer.copy(record).unwrap();
-    }
-    let mut head = writer.finish().unwrap().into_inner();
-    // The writer makes no folders, so that feature becomes the next one, `DIR_FORMAT`.
-    (head[74], head[75]) = (head[74] & 0x7f, head[75] | 1);
-    scratch.write("perf.data/data", head);
-    scratch.write(
-        "perf.data/data.0",
-        kernel.iter().flat_map(auxtrace_perf_data::RawRecord::bytes).copied().collect::<Vec<_>>(),
-    );
 }
 
 fn recordings() -> Vec<Sample> {

@@ -37,11 +37,8 @@ const BRANCHES_PER_SYNC: u32 = 300;
 
 /// The program as an ELF file of one segment.
 pub fn executable() -> Vec<u8> {
-    let mut file = b"\x7fELF\x02\x01\x01".to_vec();
-    let header = [0, 2 | 183 << 16 | 1 << 32, 0, 64, 0, 64 << 32 | 56 << 48, 1 | 64 << 16];
-    let segment = [1 | 5 << 32, 0, 0, 0, FILE_LEN, FILE_LEN, FILE_LEN];
-    file.push(0);
-    file.extend(header.into_iter().chain(segment).flat_map(u64::to_le_bytes));
+    const AARCH64: u64 = 183;
+    let mut file = crate::elf::headers(AARCH64, 0, 0, FILE_LEN);
     file.resize(CODE_OFFSET, 0);
     for (at, op) in PROGRAM.into_iter().enumerate() {
         let distance = |to: usize, bits: u32| to.wrapping_sub(at) as u32 & ((1 << bits) - 1);

@@ -190,7 +190,7 @@ impl<'a> Cutter<'a> {
 
     fn push_undescribed(&mut self, run: &Run, offsets: Range<u64>) {
         let bytes = part(run, offsets.clone());
-        if !bytes.segments().iter().all(|(_, it)| it.bytes.iter().all(|b| PADDING.contains(b))) {
+        if bytes.has_content(bytes.len(), &PADDING, 1) {
             let aligned = offsets.start - offsets.start % FRAME_LEN as u64..offsets.end;
             let filling = Filling { offsets: aligned, is_raw: self.is_raw, ..Filling::default() };
             self.push(run, offsets, &filling, false);

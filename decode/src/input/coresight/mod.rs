@@ -15,6 +15,7 @@ use self::units::Units;
 use super::ring::{Ring, RingKind};
 use super::{Input, OpenProblem, WarningKind};
 use crate::stitch;
+use crate::trace::tells_time;
 
 /// What a recording's records say about its trace.
 pub(super) struct Recorded<'a> {
@@ -50,9 +51,8 @@ impl Recorded<'_> {
         if !input.streams.iter().any(|it| it.unit.is_some_and(|unit| unit.has_timestamps())) {
             return Ok(false);
         }
-        input.clock = (self.time_conv).filter(|clock| {
-            clock.cap_user_time_zero && clock.mult != 0 && units.use_kernel_clock()
-        });
+        input.clock =
+            (self.time_conv).filter(|clock| tells_time(clock) && units.use_kernel_clock());
         if input.clock.is_none() {
             input.warn(WarningKind::ForeignTimestamps);
         }

@@ -169,6 +169,5 @@ fn mark(stream: &mut Stream, cause: GapCause) {
 /// How many bytes precede the A-Sync with which a unit starts, if they show that it is missing.
 fn damaged_start(unit: &cs::Unit, run: &Run) -> u64 {
     let skipped = cs::find_sync(unit, run, 0).unwrap_or(run.len());
-    let content = run.read(0..skipped).iter().filter(|it| !fragments::PADDING.contains(it)).count();
-    if content < LEAST_DAMAGE { 0 } else { skipped as u64 }
+    if run.has_content(skipped, &fragments::PADDING, LEAST_DAMAGE) { skipped as u64 } else { 0 }
 }

@@ -4,12 +4,9 @@ use auxtrace_perf_data::{Record, RecordType, TimeConv};
 
 use super::GuestData;
 use crate::input::OpenProblem;
-use crate::pt::widen;
-use crate::trace::{Recording, Trace};
+use crate::pt::{TSC_MASK, widen};
+use crate::trace::{Recording, Trace, tells_time};
 use crate::vm::{ClockSource, GuestClock};
-
-/// The bits of the TSC that packets hold, and so that a learnt offset is right in.
-const TSC_MASK: u64 = u64::MAX >> 8;
 
 /// The guest's TSC is the host's times `scale`, plus `offset`, from the host's time `since` on.
 #[derive(Clone, Copy)]
@@ -35,7 +32,7 @@ impl<'a> Clock<'a> {
     ) -> Result<Self, OpenProblem> {
         let mut records = inside.data.records().filter(|it| it.kind() == RecordType::TIME_CONV);
         let guest = records.find_map(|record| match record.parse() {
-            Ok(Record::TimeConv(it)) if it.cap_user_time_zero && it.mult != 0 => Some(it),
+            Ok(Record::TimeConv(it)) if tells_time(&it) => Some(it),
             _ => None,
         });
         let host = trace.clock.filter(|_| trace.sideband().is_timed());

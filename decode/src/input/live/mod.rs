@@ -14,7 +14,7 @@ use self::series::Series;
 use super::{OpenError, OpenOptions, OpenProblem, STDIN, Sources};
 use crate::trace::Trace;
 
-/// Reads a pipe as a series of traces, each with an [`Instalment`](crate::Instalment) of its time.
+/// Reads a pipe as a series of traces, each of which reports an instalment of its time.
 ///
 /// Decoding them all gives the flow of the whole recording, once. Each ends at one of the marks that
 /// `auxtrace record` writes to a pipe, and holds only the trace and the sideband that it needs.

@@ -5,7 +5,7 @@ use auxtrace_text::number;
 
 use crate::input::Input;
 use crate::pt::config::{CpuModel, Filter};
-use crate::trace::tsc_frequency;
+use crate::trace::{tells_time, tsc_frequency};
 
 /// The event's `pt` term. Without it the kernel turns branch tracing on, whatever `branch` says.
 const PASS_THROUGH: u64 = 1;
@@ -22,8 +22,7 @@ pub(super) fn apply(
 ) -> bool {
     let event = data.events().iter().find(|event| event.attr.pmu_type == info.pmu_type);
     let config = event.map(|event| event.attr.config);
-    let clock = ([info.time_conv].into_iter().chain(time_conv))
-        .find(|clock| clock.cap_user_time_zero && clock.mult != 0);
+    let clock = ([info.time_conv].into_iter().chain(time_conv)).find(tells_time);
     // Old recordings lack the ratio, which the TSC's rate gives too.
     let ratio = match info.max_non_turbo_ratio {
         0 => clock.map(|clock| tsc_frequency(&clock).saturating_add(BUS_HZ / 2) / BUS_HZ),

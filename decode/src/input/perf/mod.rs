@@ -2,34 +2,34 @@
 
 mod changes;
 mod config;
+mod folder;
 mod jit;
 mod kept;
 mod parts;
 mod rings;
 mod series;
 
-use std::path::Path;
-
-use auxtrace_images::{Files, Images};
+use auxtrace_images::Images;
 use auxtrace_perf_data::{
-    AttrFlags, AuxFlags, AuxtraceInfo, AuxtraceKind, Bytes, CoreSightInfo, FeatureId, Misc,
-    PerfData, RawRecord, Record, RecordType, Shed, TimeConv, Warning,
+    AttrFlags, AuxFlags, AuxtraceInfo, AuxtraceKind, CoreSightInfo, FeatureId, Misc, PerfData,
+    RawRecord, Record, RecordType, Shed, TimeConv, Warning,
 };
 use auxtrace_storage::Limit;
 use rustc_hash::FxHashSet;
 
 use self::changes::Changes;
 pub(super) use self::changes::switch_changes;
+pub(super) use self::folder::parse_files;
 use self::jit::{Clocks, Jit};
 pub(super) use self::parts::Parts;
 pub(super) use self::rings::Rings;
 pub(super) use self::series::{gather, gather_headless};
 use super::coresight::Recorded;
 use super::error::{OpenError, OpenProblem};
-use super::{Input, WarningKind, files};
+use super::{Input, WarningKind};
 use crate::cs::ThreadIds;
 use crate::stream::Stream;
-use crate::trace::{Facts, InputKind, Losses, Recording};
+use crate::trace::{Facts, InputKind, Losses, Recording, tells_time};
 
 const RINGS: Limit = Limit::count(1 << 18, "traced CPUs or threads");
 /// Keeps the nodes of the address spaces, of which a mapping makes up to 200, within 32 bits.
@@ -38,6 +38,9 @@ const MAPPINGS: Limit = Limit::count(1 << 24, "mappings");
 /// Reads the files of one recording.
 pub(super) fn read(recordings: Vec<Recording>, images: &mut Images) -> Result<Input, OpenError> {
     let mut input = Input::new(&recordings[0].path, InputKind::PerfData);
+    if let Some(number) = folder::first_missing(&recordings) {
+        input.warn(WarningKind::MissingRecordFile(number));
+    }
     let initial = initial_records(&recordings[0])?;
     let mut scan = Scan::new(&recordings[0].data);
     for Recording { path, data } in initial.iter().chain(&recordings) {
@@ -68,26 +71,6 @@ fn initial_records(Recording { path, data }: &Recording) -> Result<Option<Record
 fn file_warnings(data: &PerfData) -> impl Iterator<Item = &Warning> {
     let is_cut = data.warnings().iter().any(|it| matches!(it, Warning::Cut { .. }));
     data.warnings().iter().filter(move |it| !(is_cut && matches!(it, Warning::MissingFeatures(_))))
-}
-
-/// The file with the header and, if it heads a folder, the files of records beside it.
-pub(super) fn parse_files(
-    files: &Files,
-    path: &Path,
-    bytes: Bytes,
-) -> Result<Vec<Recording>, OpenError> {
-    let data = PerfData::parse(bytes).map_err(|error| OpenProblem::PerfData(error).at(path))?;
-    let mut parts = Vec::new();
-    if data.features().get(FeatureId::DIR_FORMAT).is_some() {
-        let paths = (0..).map(|number: u32| path.with_file_name(format!("data.{number}")));
-        for path in paths.take_while(|path| files.exists(path)) {
-            let data = PerfData::from_records(files::load_companion(files, &path)?, data.events())
-                .map_err(|error| OpenProblem::PerfData(error).at(&path))?;
-            parts.push(Recording { path, data });
-        }
-    }
-    parts.insert(0, Recording { path: path.to_owned(), data });
-    Ok(parts)
 }
 
 /// An AUX record's event ID, time and offset.
@@ -211,10 +194,7 @@ impl<'a> Scan<'a> {
         let has_clock =
             |event: &auxtrace_perf_data::Event| event.attr.flags.contains(AttrFlags::USE_CLOCKID);
         let mut jit = Jit::new(Clocks {
-            counter: input
-                .clock
-                .or(self.time_conv)
-                .filter(|it| it.cap_user_time_zero && it.mult != 0),
+            counter: input.clock.or(self.time_conv).filter(tells_time),
             is_chosen: self.header.events().iter().any(has_clock),
             is_emulated: self.header.features().is_emulated(),
         });
@@ -254,6 +234,10 @@ fn losses(record: &Record<'_>, misc: Misc) -> Losses {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
+    use auxtrace_perf_data::Bytes;
+
     use super::*;
 
     /// A file with so many would take a gigabyte.

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use auxtrace_images::{Image, Images, Mapping};
+use auxtrace_images::{Image, Images, Mapping, Missing};
 use rustc_hash::FxHashMap;
 
 use super::device::{Device, Dump};
-use crate::input::code::why_unreadable;
+
 use crate::input::{Warning, WarningKind};
 
 /// Maps dumps. Cores that name the same file share its image, and one warning about it.
@@ -39,7 +39,7 @@ impl<'a> Loader<'a> {
     fn mapping(&mut self, dump: &Dump) -> Option<Mapping> {
         let image = self.files.entry(dump.file.clone()).or_insert_with(|| {
             let image = self.images.add_file(&dump.file);
-            let reason = image.bytes().err().map(why_unreadable);
+            let reason = image.bytes().err().map(Missing::reason);
             self.warnings.extend(reason.map(|it| WarningKind::MissingDump(it).at(&dump.file)));
             image
         });
