@@ -25,6 +25,7 @@ mod by_path;
 pub mod calls;
 mod cost;
 mod count;
+mod crew;
 pub mod dump;
 pub mod export;
 pub mod inject;

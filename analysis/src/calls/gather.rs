@@ -6,6 +6,7 @@ use super::histogram::Histogram;
 use super::ranking::{Call, Goal, Length, Ranking};
 use super::tally::{Gathered, Tally, rankings};
 use crate::Problems;
+use crate::crew::{Crew, ROWS_PER_JOB};
 use crate::stacks::shards::Pass;
 use crate::stacks::{Ending, Frame, FunctionId, Functions, Link, Moment, Observer, Track, Watcher};
 
@@ -25,13 +26,8 @@ pub(super) fn calls(
         track: Track::default(),
         segment: 0,
     };
-    let (workers, mut all, problems) = pass.run(functions, new, new());
-    for worker in workers {
-        all.steps.merge(worker.steps);
-        for (id, tally) in tallies(worker.slots) {
-            all.slot(id).tally.merge(tally);
-        }
-    }
+    let (mut workers, mut all, problems) = pass.run(functions, new, new());
+    all.take_sums(&mut workers);
     let gathered = Gathered {
         tallies: tallies(all.slots).collect(),
         ranked: all.rankings.iter_mut().map(Ranking::take).collect(),
@@ -76,6 +72,28 @@ impl Meter<'_> {
         for id in (self.slots.len() as u32..=last.0).map(FunctionId) {
             self.slots.push(Slot { is_wanted: (self.is_wanted)(id), tally: Tally::default() });
         }
+    }
+
+    /// Each job adds up a few functions, so the time does not grow with the number of workers.
+    fn take_sums(&mut self, workers: &mut [Self]) {
+        let crew = Crew::new(workers.len());
+        if let Some(last) = workers.iter().filter_map(|it| it.slots.len().checked_sub(1)).max() {
+            self.add_slots(FunctionId(last as u32));
+        }
+        let mut jobs: Vec<_> = self.slots.chunks_mut(ROWS_PER_JOB).map(|it| (it, vec![])).collect();
+        for worker in workers {
+            self.steps.merge(std::mem::take(&mut worker.steps));
+            for ((_, parts), part) in jobs.iter_mut().zip(worker.slots.chunks_mut(ROWS_PER_JOB)) {
+                parts.push(part);
+            }
+        }
+        crew.map(jobs, |(sums, parts)| {
+            for part in parts {
+                for (sum, slot) in sums.iter_mut().zip(part) {
+                    sum.tally.merge(std::mem::take(&mut slot.tally));
+                }
+            }
+        });
     }
 
     /// `start` is where the frame was entered. The frame's own leaves out what other stacks ran.

@@ -3,21 +3,45 @@
 use std::io::{self, Write};
 
 use auxtrace_decode::TimeBase;
-use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
 
 use super::explain::{Cost, Explanation, Finding};
 use super::ranking::Call;
 use super::tally::Tally;
 use super::{Calls, Subject};
-use crate::json::{self, Object, Streamed};
+use crate::json::{self, Document, Object};
 use crate::stacks::FunctionId;
 use crate::text::escape;
 
 impl Calls {
     /// Writes one JSON object, with the first `limit` functions.
     pub fn write_json(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
-        json::write(out, &Limited { calls: self, limit })
+        let unit = self.clock.map_or("instructions", |clock| json::time_unit(clock.base));
+        let mut head = json!({"version": json::VERSION, "unit": unit});
+        json::mark_emulated(&mut head, self.is_emulated);
+        let mut document = Document::new(out, &head, self.threads)?;
+        let mut clock = Object::new();
+        self.set_time(&mut clock, "resolution", self.resolution());
+        document.entries(&clock.into())?;
+        let rows = self.rows.iter().take(limit);
+        document.list("functions", rows, |(id, tally)| self.row_json(*id, tally))?;
+        if self.options.slowest > 0 {
+            document.list("slowest", self.slowest.iter().enumerate(), |(nth, call)| {
+                let mut entry = self.call_json(call);
+                if let Some(name) = self.origins.get(nth) {
+                    entry.set("recording", escape(name.as_bytes()));
+                }
+                entry
+            })?;
+        }
+        if !self.triggers.is_empty() {
+            document.entry("triggers", &self.triggers_json())?;
+        }
+        if self.options.explain {
+            let explanation = self.explanation.as_ref().map(|it| self.explanation_json(it));
+            document.entry("explain", &explanation)?;
+        }
+        document.end()
     }
 
     fn set_time(&self, object: &mut Object, stem: &str, time: Option<u64>) {
@@ -105,46 +129,5 @@ impl Calls {
         entry.set("instructions", cost.instructions);
         self.set_time(&mut entry, "duration", Some(cost.time));
         entry.into()
-    }
-}
-
-struct Limited<'a> {
-    calls: &'a Calls,
-    limit: usize,
-}
-
-impl Serialize for Limited<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self { calls, limit } = *self;
-        let mut all = serializer.serialize_map(None)?;
-        let unit = calls.clock.map_or("instructions", |clock| json::time_unit(clock.base));
-        let mut head = json!({"version": json::VERSION, "unit": unit});
-        json::mark_emulated(&mut head, calls.is_emulated);
-        let mut clock = Object::new();
-        calls.set_time(&mut clock, "resolution", calls.resolution());
-        for (key, value) in [head, clock.into()].iter().filter_map(Value::as_object).flatten() {
-            all.serialize_entry(key, value)?;
-        }
-        let rows = || calls.rows.iter().take(limit).map(|(id, tally)| calls.row_json(*id, tally));
-        all.serialize_entry("functions", &Streamed(rows))?;
-        if calls.options.slowest > 0 {
-            let entry = |(nth, call): (usize, &Call)| {
-                let mut entry = calls.call_json(call);
-                if let Some(name) = calls.origins.get(nth) {
-                    entry.set("recording", escape(name.as_bytes()));
-                }
-                entry
-            };
-            let slowest = || calls.slowest.iter().enumerate().map(entry);
-            all.serialize_entry("slowest", &Streamed(slowest))?;
-        }
-        if !calls.triggers.is_empty() {
-            all.serialize_entry("triggers", &calls.triggers_json())?;
-        }
-        if calls.options.explain {
-            let explanation = calls.explanation.as_ref().map(|it| calls.explanation_json(it));
-            all.serialize_entry("explain", &explanation)?;
-        }
-        all.end()
     }
 }

@@ -140,6 +140,8 @@ pub struct Calls {
     is_emulated: bool,
     triggers: Vec<Trigger>,
     problems: Problems,
+    /// How many may write it out.
+    threads: usize,
 }
 
 impl Calls {
@@ -150,7 +152,8 @@ impl Calls {
         let calls =
             Self::rank(options.clone(), functions.list(), gathered, base, Facts::of(decoder))?;
         let explanation = options.explain.then(|| calls.explain(decoder, &functions)).flatten();
-        Ok(Self { functions: functions.into_list(), explanation, problems, ..calls })
+        let (functions, threads) = (functions.into_list(), decoder.threads());
+        Ok(Self { functions, explanation, problems, threads, ..calls })
     }
 
     fn rank(
@@ -182,6 +185,7 @@ impl Calls {
             is_emulated,
             triggers,
             problems: Problems::default(),
+            threads: 1,
         })
     }
 

@@ -103,6 +103,7 @@ impl Kind for Sharded {
             problems: Problems::default(),
             line_problems: line_problems.into_list(),
             unknown_function,
+            threads: 1,
         };
         report.ranked()
     }

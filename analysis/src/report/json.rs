@@ -2,13 +2,12 @@
 
 use std::io::{self, Write};
 
-use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
 
 use super::graph::Branch;
 use super::table::plain;
 use super::{Amount, Key, Owner, Report, Row, SortKey, Totals, View};
-use crate::json::{self, Object, Streamed};
+use crate::json::{self, Document, Object};
 use crate::text::escape;
 
 impl Totals {
@@ -33,7 +32,15 @@ impl Totals {
 impl Report {
     /// Writes one JSON object: the totals, the first `limit` rows, and as many lines of each tree.
     pub fn write_json(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
-        json::write(out, &Limited { report: self, limit })
+        let mut document = Document::new(out, &self.totals.to_json(), self.threads)?;
+        document.list("functions", self.split_rows(limit).0, |row| self.row_json(row))?;
+        if let View::CallGraph { .. } = self.options.view {
+            let branches = self.graphs.iter().flat_map(|graph| {
+                graph.branches.iter().take(limit).map(|branch| (&graph.owner, branch))
+            });
+            document.list("call_graph", branches, |(owner, it)| self.branch_json(owner, it))?;
+        }
+        document.end()
     }
 
     fn row_json(&self, row: &Row) -> Object {
@@ -85,31 +92,5 @@ impl Report {
             object.set("total_instructions", total.instructions);
             object.set("total_time", self.totals.time(total.time));
         }
-    }
-}
-
-struct Limited<'a> {
-    report: &'a Report,
-    limit: usize,
-}
-
-impl Serialize for Limited<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self { report, limit } = *self;
-        let mut object = serializer.serialize_map(None)?;
-        for (key, value) in report.totals.to_json().as_object().into_iter().flatten() {
-            object.serialize_entry(key, value)?;
-        }
-        let rows = || report.split_rows(limit).0.iter().map(|row| report.row_json(row));
-        object.serialize_entry("functions", &Streamed(rows))?;
-        if let View::CallGraph { .. } = report.options.view {
-            let branches = || {
-                report.graphs.iter().flat_map(|graph| {
-                    graph.branches.iter().take(limit).map(|it| report.branch_json(&graph.owner, it))
-                })
-            };
-            object.serialize_entry("call_graph", &Streamed(branches))?;
-        }
-        object.end()
     }
 }

@@ -108,6 +108,8 @@ pub struct Report {
     problems: Problems,
     line_problems: Vec<String>,
     unknown_function: Option<UnknownFunction>,
+    /// How many may write it out.
+    threads: usize,
 }
 
 impl Report {
@@ -117,7 +119,7 @@ impl Report {
             View::Flat | View::Inlined => Self::flat(decoder, options),
             View::Children | View::CallGraph { .. } => Self::with_stacks(decoder, options),
         };
-        report.ranked()
+        Self { threads: decoder.threads(), ..report.ranked() }
     }
 
     /// Profiles the shard that `decoder` has.
@@ -157,6 +159,7 @@ impl Report {
             problems,
             line_problems: line_problems.into_list(),
             unknown_function,
+            threads: 1,
         }
     }
 
@@ -190,6 +193,7 @@ impl Report {
             problems,
             line_problems: Vec::new(),
             unknown_function,
+            threads: 1,
         }
     }
 

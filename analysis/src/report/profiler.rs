@@ -22,6 +22,8 @@ pub(super) struct Profile {
     pub sites: Sites,
     pub totals: Totals,
     pub problems: Problems,
+    /// How many decoded it.
+    pub threads: usize,
 }
 
 impl Profile {
@@ -58,12 +60,12 @@ impl Profile {
                 Ok::<(), Infallible>(())
             },
         );
-        let mut sites = Sites::new(grain);
+        let (mut sites, threads) = (Sites::new(grain), profilers.len());
         for profiler in profilers {
             sites.merge(profiler.sites);
         }
         let totals = Totals::new(instructions, elapsed, trace);
-        Self { functions: functions.into_list(), sites, totals, problems }
+        Self { functions: functions.into_list(), sites, totals, problems, threads }
     }
 }
 

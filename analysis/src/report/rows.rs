@@ -14,6 +14,7 @@ use super::profiler::Profile;
 use super::{Options, SortKey, View};
 use crate::cost::Cost;
 use crate::count::Count;
+use crate::crew::{Crew, ROWS_PER_JOB};
 use crate::stacks::entries::Calls;
 use crate::stacks::{Function, file_name};
 
@@ -139,20 +140,19 @@ impl Sum {
 pub(super) struct Keys<'a> {
     options: &'a Options,
     functions: &'a [Function],
-    names: Vec<Option<(Arc<str>, Arc<str>)>>,
+    names: FxHashMap<usize, (Arc<str>, Arc<str>)>,
 }
 
 impl<'a> Keys<'a> {
     pub fn new(options: &'a Options, functions: &'a [Function]) -> Self {
-        Self { options, functions, names: vec![None; functions.len()] }
+        Self { options, functions, names: FxHashMap::default() }
     }
 
     /// The name and image of the function with this index.
     pub fn names(&mut self, function: usize) -> (Arc<str>, Arc<str>) {
         let it = &self.functions[function];
-        self.names[function]
-            .get_or_insert_with(|| (it.name().into(), it.image_name().into()))
-            .clone()
+        let names = || (it.name().into(), it.image_name().into());
+        self.names.entry(function).or_insert_with(names).clone()
     }
 
     /// `None` if the options leave this code out.
@@ -227,36 +227,50 @@ pub(super) type Grouped<T> = FxHashMap<(Option<T>, Key), Sum>;
 
 /// The sums of a flat profile, and why some have no source lines. Images of one path are
 /// kept apart if `tell` gives different answers for them.
-pub(super) fn group<T: Eq + Hash>(
+pub(super) fn group<T: Eq + Hash + Send>(
     profile: &Profile,
     options: &Options,
-    tell: impl Fn(&Image) -> T,
+    tell: impl Fn(&Image) -> T + Sync,
 ) -> (Grouped<T>, LineProblems) {
-    let mut keys = Keys::new(options, &profile.functions);
-    let mut sums = Grouped::default();
-    let mut images = BTreeMap::new();
-    for site in &profile.sites.all {
-        let (owner, function) =
-            (&profile.sites.owners[site.owner as usize], site.spot.function.index());
-        let (mut source, mut its_image) = (Source::default(), None);
-        if let Function::Code { image, start, .. } = &profile.functions[function] {
-            its_image = Some(&**image);
-            if options.needs_lines() && options.admits_image(image.name()) {
-                images.insert(image.id(), image);
-                let offset = start + u64::from(site.spot.offset);
-                source = Source::at(image, offset, options.view == View::Inlined);
+    // An image answers one question about lines at a time.
+    let crew = Crew::new(if options.needs_lines() { 1 } else { profile.threads });
+    let keyed = crew.stream(profile.sites.all.chunks(ROWS_PER_JOB), |sites| {
+        let mut keys = Keys::new(options, &profile.functions);
+        let (mut sums, mut images) = (Vec::with_capacity(sites.len()), BTreeMap::new());
+        for site in sites {
+            let (owner, function) =
+                (&profile.sites.owners[site.owner as usize], site.spot.function.index());
+            let (mut source, mut its_image) = (Source::default(), None);
+            if let Function::Code { image, start, .. } = &profile.functions[function] {
+                its_image = Some(&**image);
+                if options.needs_lines() && options.admits_image(image.name()) {
+                    images.insert(image.id(), image);
+                    let offset = start + u64::from(site.spot.offset);
+                    source = Source::at(image, offset, options.view == View::Inlined);
+                }
+            }
+            let mut add = |source: &Source, sum| {
+                let place = |key: Key| (its_image.filter(|_| key.image.is_some()).map(&tell), key);
+                sums.extend(keys.key(owner, function, source).map(|key| (place(key), sum)));
+            };
+            if source.inlined.is_none() || site.calls == Calls::default() {
+                add(&source, Sum { cost: site.cost, calls: site.calls });
+            } else {
+                // A function may begin with code of another, which is not thereby called.
+                add(&source, Sum { cost: site.cost, ..Sum::default() });
+                add(
+                    &Source { inlined: None, ..source },
+                    Sum { calls: site.calls, ..Sum::default() },
+                );
             }
         }
-        let place = |key: Key| (its_image.filter(|_| key.image.is_some()).map(&tell), key);
-        if let Some(key) = keys.key(owner, function, &source) {
-            sums.entry(place(key)).or_default().cost.add(site.cost, 1);
-        }
-        // A function may begin with code of another, which is not thereby called.
-        if site.calls != Calls::default()
-            && let Some(key) = keys.key(owner, function, &Source { inlined: None, ..source })
-        {
-            sums.entry(place(key)).or_default().calls.add(site.calls);
-        }
+        (sums, images)
+    });
+    let (mut sums, mut images) = (Grouped::default(), BTreeMap::new());
+    sums.reserve(profile.functions.len());
+    for (more, their_images) in keyed {
+        more.into_iter().for_each(|(place, sum)| sums.entry(place).or_default().add(sum));
+        images.extend(their_images);
     }
     (sums, LineProblems::of(images.into_values()))
 }
