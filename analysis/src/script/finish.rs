@@ -1,24 +1,21 @@
-//! Writes lines out, with the indentation and the callers that their workers could not know.
+//! Writes lines and records out, once they are complete.
 
 use std::io::{self, Write};
 use std::ops::Range;
+use std::sync::Arc;
 
 use auxtrace_decode::Selection;
 
 use super::Plan;
-use super::callers::Past;
-use super::line::Body;
-use super::listing::{Form, Kind, Line, Made, Subject};
-use super::merge::{Output, Page};
+use super::backlog::Backlog;
+use super::completer::Completer;
+use super::merge::{Loan, Output};
 use super::records::{Entry, RecordText};
-use super::snippet::Snippet;
 use super::tail::Owner;
 
-const INDENT: usize = 4;
 pub(super) const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
-/// As in perf, the column of names has a multiple of this width, and shrinks only by much.
-const COLUMN_STEP: usize = 32;
-const COLUMN_SLACK: usize = 52;
+/// One thread keeps up with this many, and sharing its work out would cost a tenth more CPU.
+const MOST_WORKERS_PER_COMPLETER: usize = 4;
 
 /// Where finished lines go.
 pub(super) trait Sheet: Write {
@@ -37,122 +34,63 @@ pub(super) struct Finisher<'a, S> {
     plan: &'a Plan<'a>,
     pub sheet: S,
     records: RecordText<'a>,
-    /// The width of the column of indented names.
-    pub column: usize,
-    past: Past,
-    text: String,
-    /// Those that the sheet has yet to get.
-    lines: Vec<u8>,
+    pub completer: Completer<'a>,
+    /// If other threads complete the lines.
+    backlog: Option<Backlog<'a>>,
 }
 
 impl<'a, S: Sheet> Finisher<'a, S> {
-    pub fn new(plan: &'a Plan<'a>, selection: &'a Selection, sheet: S) -> Self {
-        let records = RecordText::new(plan, selection);
-        let (past, text, lines) = Default::default();
-        Self { plan, sheet, records, column: 0, past, text, lines }
-    }
-
-    #[inline]
-    fn put_line(&mut self, page: &Page, line: &Line, start: usize) {
-        let base = page.stacks.as_ref().and_then(|stacks| stacks.base(line.segment as usize));
-        let base = base.map(|base| base.top).unwrap_or_default();
-        let is_shown = self.plan.options.graph_functions.is_empty()
-            || line.shape.is_in_graph
-            || base.is_in_graph;
-        let part = |range| Snippet::new(&page.bytes, range);
-        match line.shape.form {
-            Form::Notice => self.lines.extend_from_slice(&page.bytes[start..line.end]),
-            _ if !is_shown => {}
-            Form::Whole => self.lines.extend_from_slice(&page.bytes[start..line.end]),
-            Form::Indented { tail, name, level } => {
-                let name = line.end - tail as usize..line.end - (tail - name) as usize;
-                part(start..name.start).append_to::<128>(&mut self.lines);
-                let depth = level.over(base.depth as usize + line.depth as usize);
-                self.put_name(part(name.clone()), depth);
-                part(name.end..line.end).append_to::<16>(&mut self.lines);
-            }
-            Form::Sample(index) => {
-                self.put_sample(page, index as usize, &page.bytes[start..line.end - 1]);
-            }
-        }
-    }
-
-    #[inline]
-    fn put_name(&mut self, name: Snippet<'_>, depth: usize) {
-        let start = self.lines.len();
-        if name.len() > 0 {
-            let deepest = self.plan.options.max_stack;
-            self.put_spaces::<192>(depth.min(deepest) * INDENT);
-            if depth > deepest {
-                put!(self.lines, "[{depth}] ");
-            }
-            name.append_to::<64>(&mut self.lines);
-            let width = self.lines.len() - start;
-            if width > self.column || width + COLUMN_SLACK < self.column {
-                self.column = (width + INDENT).next_multiple_of(COLUMN_STEP);
-            }
-        }
-        self.put_spaces::<64>(start + self.column - self.lines.len());
-    }
-
-    #[inline]
-    fn put_spaces<const USUAL: usize>(&mut self, count: usize) {
-        if count <= USUAL {
-            Snippet::new(&[b' '; USUAL], 0..count).append_to::<USUAL>(&mut self.lines);
-        } else {
-            self.lines.resize(self.lines.len() + count, b' ');
+    pub fn new(plan: &'a Plan<'a>, selection: &'a Selection, threads: usize, sheet: S) -> Self {
+        let shares_work =
+            threads > MOST_WORKERS_PER_COMPLETER && plan.lists_lines && !S::COUNTS_LINES;
+        Self {
+            plan,
+            sheet,
+            records: RecordText::new(plan, selection),
+            completer: Completer::new(plan),
+            backlog: shares_work.then(|| Backlog::new(plan, threads)),
         }
     }
 
     fn hand_over(&mut self) -> io::Result<()> {
-        self.sheet.write_all(&self.lines)?;
-        self.lines.clear();
+        self.sheet.write_all(&self.completer.lines)?;
+        self.completer.lines.clear();
         Ok(())
-    }
-
-    #[inline(never)]
-    fn put_sample(&mut self, page: &Page, index: usize, head: &[u8]) {
-        let (made, layouts): (&Made, _) = (&page.listing.samples[index], &self.plan.layouts);
-        let layout = match made.subject {
-            Subject::Event(Kind::Instructions) => &layouts.instructions,
-            Subject::Event(Kind::Transactions) => &layouts.transactions,
-            _ => return,
-        };
-        page.recall(index, self.plan.options.itrace.made, &mut self.past);
-        let (callchain, branch_stack) = (self.past.chain[..].into(), self.past.branches[..].into());
-        let body = Body { callchain, branch_stack, ..made.body() };
-        self.text.clear();
-        if self.plan.renderer().put_body(&mut self.text, layout, made.view, &body).is_some() {
-            self.lines.extend_from_slice(head);
-            self.lines.extend_from_slice(self.text.as_bytes());
-        }
     }
 }
 
 impl<S: Sheet> Output for Finisher<'_, S> {
     type Error = io::Error;
 
-    fn flow(&mut self, page: &Page, bytes: Range<usize>) -> io::Result<()> {
+    fn flow(&mut self, page: &Arc<Loan>, bytes: Range<usize>) -> io::Result<()> {
         if !self.plan.lists_lines {
             return self.sheet.write_all(&page.bytes[bytes]);
         }
-        let mut start = bytes.start;
-        for line in page.lines_in(bytes) {
-            self.put_line(page, line, start);
-            if S::COUNTS_LINES || self.lines.len() >= OUTPUT_BUFFER_BYTES {
+        let lines = page.listing.lines_in(bytes);
+        if let Some(backlog) = &mut self.backlog {
+            return backlog.add_lines(page, lines, &mut self.completer, &mut self.sheet);
+        }
+        for (start, line) in page.listing.lines_with_starts(lines) {
+            self.completer.put_line(page, line, start);
+            if S::COUNTS_LINES || self.completer.lines.len() >= OUTPUT_BUFFER_BYTES {
                 self.hand_over()?;
                 self.sheet.end_line(|| Owner::Flow(page.listing.owner_at(start)));
             }
-            start = line.end;
         }
         self.hand_over()
     }
 
     fn record(&mut self, entry: &Entry<'_>) -> io::Result<()> {
-        if let Some((thread, text)) = self.records.render(entry) {
-            self.sheet.write_all(text.as_bytes())?;
-            self.sheet.end_line(|| Owner::Records(thread));
+        let Some((thread, text)) = self.records.render(entry) else { return Ok(()) };
+        if let Some(backlog) = &mut self.backlog {
+            return backlog.add_text(text, self.completer.column, &mut self.sheet);
         }
+        self.sheet.write_all(text.as_bytes())?;
+        self.sheet.end_line(|| Owner::Records(thread));
         Ok(())
+    }
+
+    fn end(&mut self) -> io::Result<()> {
+        self.backlog.as_mut().map_or(Ok(()), |backlog| backlog.write_to(&mut self.sheet))
     }
 }

@@ -1,5 +1,7 @@
 //! What the join must know of each line, to finish it or to leave it out.
 
+use std::ops::Range;
+
 use auxtrace_images::View;
 use auxtrace_isa::Mode;
 
@@ -150,6 +152,19 @@ impl Listing {
         let branches = self.branches.len();
         self.samples.push(Made { subject, origin, view, body, code, branches });
         Form::Sample(self.samples.len() as u32 - 1)
+    }
+
+    /// The places of the lines that make up `bytes` of the page.
+    pub fn lines_in(&self, bytes: Range<usize>) -> Range<usize> {
+        let first = self.lines.partition_point(|line| line.end <= bytes.start);
+        first..first + self.lines[first..].partition_point(|line| line.end <= bytes.end)
+    }
+
+    /// Those lines, each with its start in the page's bytes.
+    #[inline]
+    pub fn lines_with_starts(&self, lines: Range<usize>) -> impl Iterator<Item = (usize, &Line)> {
+        let mut start = self.lines[..lines.start].last().map_or(0, |line| line.end);
+        self.lines[lines].iter().map(move |line| (std::mem::replace(&mut start, line.end), line))
     }
 
     /// The track of the line that starts at `position`.

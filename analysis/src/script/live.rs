@@ -85,12 +85,12 @@ pub fn write_live<E: From<ScriptError>>(
         let (carries, ends) = plan.carries(&decoder);
         bookmarks.iter_mut().zip(ends).for_each(|(bookmark, end)| bookmark.carry = end);
         let records = Records::new(&plan, |kind| is_shown(kind, options));
-        let mut finisher = Finisher::new(&plan, selection, sheet);
-        finisher.column = column;
+        let mut finisher = Finisher::new(&plan, selection, jobs, sheet);
+        finisher.completer.column = column;
         let (known, lasting) = ((&carries[..], &Starts::default()), (&mut replay, &mut *bookmarks));
         let found = plan.resume(&decoder, known, lasting, records, &mut finisher);
         problems.merge(&found.map_err(ScriptError::from)?);
-        (sheet, column) = (finisher.sheet, finisher.column);
+        (sheet, column) = (finisher.sheet, finisher.completer.column);
         sheet.flush().map_err(ScriptError::from)?;
         let Some(later) = next()? else {
             plan.check_graph_functions().map_err(ScriptError::from)?;

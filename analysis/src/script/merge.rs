@@ -4,13 +4,13 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use auxtrace_decode::flow::Chunk;
 
 use super::callers::{Past, Reach, Stacks};
-use super::listing::{Line, Listing};
+use super::listing::Listing;
 use super::live::Bookmark;
 use super::records::{Entry, Records};
 
@@ -24,9 +24,14 @@ pub(super) trait Output {
     type Error;
 
     /// `bytes` are whole lines of `page`.
-    fn flow(&mut self, page: &Page, bytes: Range<usize>) -> Result<(), Self::Error>;
+    fn flow(&mut self, page: &Arc<Loan>, bytes: Range<usize>) -> Result<(), Self::Error>;
 
     fn record(&mut self, entry: &Entry<'_>) -> Result<(), Self::Error>;
+
+    /// Nothing more will come.
+    fn end(&mut self) -> Result<(), Self::Error> {
+        Ok(())
+    }
 }
 
 /// A chunk's lines.
@@ -54,12 +59,6 @@ impl Page {
         }
     }
 
-    pub fn lines_in(&self, bytes: Range<usize>) -> impl Iterator<Item = &Line> {
-        let lines = &self.listing.lines;
-        let later = &lines[lines.partition_point(|line| line.end <= bytes.start)..];
-        later.iter().take_while(move |line| line.end <= bytes.end)
-    }
-
     /// Fills in the past of the `sample`th sample, if stacks are followed.
     pub fn recall(&self, sample: usize, reach: Reach, past: &mut Past) {
         if let Some(stacks) = &self.stacks {
@@ -73,15 +72,15 @@ impl Page {
 }
 
 /// Pages that were written. Using them again spares the kernel from clearing fresh memory.
-#[derive(Default)]
-pub(super) struct Pool(Mutex<Vec<Page>>);
+#[derive(Clone, Default)]
+pub(super) struct Pool(Arc<Mutex<Vec<Page>>>);
 
 impl Pool {
     pub fn take(&self) -> Page {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default()
     }
 
-    pub fn give(&self, Page { mut bytes, mut runs, listing, .. }: Page) {
+    fn give(&self, Page { mut bytes, mut runs, listing, .. }: Page) {
         bytes.clear();
         runs.clear();
         let page = Page { bytes, runs, listing: listing.cleared(), ..Page::default() };
@@ -89,11 +88,28 @@ impl Pool {
     }
 }
 
+/// A page that goes back to its pool when nobody needs it any more.
+pub(super) struct Loan(Page, Pool);
+
+impl Deref for Loan {
+    type Target = Page;
+
+    fn deref(&self) -> &Page {
+        &self.0
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.1.give(std::mem::take(&mut self.0));
+    }
+}
+
 /// One stream's lines that are still to be written.
 #[derive(Default)]
 struct Queue {
     /// Each page, and the bytes to leave out of it.
-    pages: VecDeque<(Page, Range<usize>)>,
+    pages: VecDeque<(Arc<Loan>, Range<usize>)>,
     /// The next run of the first page.
     run: usize,
     frequency: Option<u8>,
@@ -130,6 +146,7 @@ impl<'a, 'r, O: Output> Merger<'a, 'r, O> {
             if queue.pages.is_empty() {
                 self.heads.push(Reverse((time, chunk.stream)));
             }
+            let page = Arc::new(Loan(page, self.pool.clone()));
             queue.pages.push_back((page, repeated.map_or(0..0, |(_, line)| line)));
         } else {
             self.pool.give(page);
@@ -144,7 +161,8 @@ impl<'a, 'r, O: Output> Merger<'a, 'r, O> {
 
     pub fn finish(mut self) -> Result<(), O::Error> {
         self.write_before(END)?;
-        self.records.write_through(u64::MAX, self.out)
+        self.records.write_through(u64::MAX, self.out)?;
+        self.out.end()
     }
 
     fn write_before(&mut self, limit: Key) -> Result<(), O::Error> {
@@ -171,11 +189,9 @@ impl<'a, 'r, O: Output> Merger<'a, 'r, O> {
         for bytes in kept.into_iter().filter(|bytes| !bytes.is_empty()) {
             self.out.flow(page, bytes)?;
         }
-        if queue.run == page.runs.len()
-            && let Some((page, _)) = queue.pages.pop_front()
-        {
+        if queue.run == page.runs.len() {
+            queue.pages.pop_front();
             queue.run = 0;
-            self.pool.give(page);
         }
         Ok(())
     }

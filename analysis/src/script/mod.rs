@@ -19,8 +19,10 @@ macro_rules! put {
     }};
 }
 
+mod backlog;
 mod cache;
 mod callers;
+mod completer;
 mod error;
 mod fields;
 mod finish;

@@ -28,7 +28,8 @@ use crate::stacks::{Functions, Replay};
 use crate::{Problems, UnknownFunction};
 
 /// A byte of trace can become thousands of text, and several chunks are held at a time.
-const DENSE_CHUNK_BYTES: usize = 2 << 10;
+const INSTRUCTIONS_CHUNK_BYTES: usize = 2 << 10;
+const BRANCHES_CHUNK_BYTES: usize = 8 << 10;
 const CALLS_CHUNK_BYTES: usize = 16 << 10;
 const SPARSE_CHUNK_BYTES: usize = 32 << 10;
 /// A guess at the instructions for each line, and the factor by which a guess that fell short grows.
@@ -135,12 +136,11 @@ impl<'a> Plan<'a> {
         let is_sparse = !self.is_dense()
             && !matches!(self.rate, Rate::Instructions(..1000))
             && self.reach().branches == 0;
-        let has_only_calls =
-            self.options.itrace.branch_filter != Flags::NONE && matches!(self.rate, Rate::Never);
-        let chunk_bytes = match (is_sparse, has_only_calls) {
-            (true, _) => SPARSE_CHUNK_BYTES,
-            (false, true) => CALLS_CHUNK_BYTES,
-            (false, false) => DENSE_CHUNK_BYTES,
+        let chunk_bytes = match self.rate {
+            _ if is_sparse => SPARSE_CHUNK_BYTES,
+            Rate::Never if self.options.itrace.branch_filter != Flags::NONE => CALLS_CHUNK_BYTES,
+            Rate::Never => BRANCHES_CHUNK_BYTES,
+            _ => INSTRUCTIONS_CHUNK_BYTES,
         };
         decoder
             .selection(selection.clone())
@@ -215,7 +215,7 @@ impl<'a> Plan<'a> {
         sheet: S,
     ) -> Result<(S, Problems), ScriptError> {
         let records = Records::new(self, |kind| is_shown(kind, self.options));
-        let mut finisher = Finisher::new(self, selection, sheet);
+        let mut finisher = Finisher::new(self, selection, decoder.threads(), sheet);
         let problems = self.run(decoder, known, records, &mut finisher)?;
         Ok((finisher.sheet, problems))
     }
@@ -368,7 +368,7 @@ mod tests {
                 String::from_utf8(out).unwrap()
             };
             let whole = text(Decoder::new(&trace).jobs(1).chunk_bytes(1 << 30).plain(true));
-            let cut = text(Decoder::new(&trace).jobs(3).chunk_bytes(1).cache_bytes(4 << 10));
+            let cut = text(Decoder::new(&trace).jobs(5).chunk_bytes(1).cache_bytes(4 << 10));
             assert!(whole.lines().count() > 50, "{letters}");
             assert_eq!(whole.lines().zip(cut.lines()).find(|(a, b)| a != b), None, "{letters}");
             assert_eq!(whole.len(), cut.len(), "{letters}");

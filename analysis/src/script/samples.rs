@@ -1,13 +1,14 @@
 //! What would be lines, as samples for `inject`.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use auxtrace_decode::{Decoder, Selection};
 use auxtrace_perf_data::RawRecord;
 
 use super::callers::{Past, Reach};
 use super::listing::{Form, Made};
-use super::merge::{Output, Page};
+use super::merge::{Loan, Output};
 use super::records::{Entry, Records};
 use super::tail::Starts;
 use super::{Itrace, Options, Plan, ScriptError};
@@ -49,8 +50,8 @@ struct Handover<'a, T> {
 impl<T: Taker> Output for Handover<'_, T> {
     type Error = T::Error;
 
-    fn flow(&mut self, page: &Page, bytes: Range<usize>) -> Result<(), T::Error> {
-        for line in page.lines_in(bytes) {
+    fn flow(&mut self, page: &Arc<Loan>, bytes: Range<usize>) -> Result<(), T::Error> {
+        for line in &page.listing.lines[page.listing.lines_in(bytes)] {
             if let Form::Sample(index) = line.shape.form {
                 page.recall(index as usize, self.reach, &mut self.past);
                 self.taker.sample(&page.listing.samples[index as usize], &self.past)?;
