@@ -74,11 +74,13 @@ impl<'a> Decoder<'a> {
     }
 
     /// The shard that it decodes.
+    #[doc(hidden)]
     pub fn current_shard(&self) -> Shard {
         self.shard
     }
 
     /// What it selects.
+    #[doc(hidden)]
     pub fn current_selection(&self) -> &Selection {
         &self.selection
     }
@@ -107,6 +109,7 @@ impl<'a> Decoder<'a> {
     /// the chunk from which that stream has all of it.
     ///
     /// `None` if only decoding shows who runs, as with context IDs and the threads of QEMU's vCPUs.
+    #[doc(hidden)]
     pub fn ends(&self, bytes: impl Fn(Option<Thread>) -> u64) -> Option<(Self, Cuts)> {
         let (chunks, cuts) = plan::ends(self, bytes)?;
         Some((Self { ends: Some(chunks.into()), ..self.clone() }, cuts))

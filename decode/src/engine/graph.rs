@@ -204,7 +204,8 @@ impl Graph {
     pub fn bytes(&self) -> usize {
         const MAP_ENTRY: usize = 24;
         self.nodes.len() * (size_of::<Node>() + size_of::<u32>())
-            + self.single_step_paths.len() * MAP_ENTRY
+            + (self.single_step_paths.len() + self.prefix_ids.len()) * MAP_ENTRY
+            + 2 * size_of_val(&*self.regions)
             + self.tables.bytes()
             + size_of_val(&*self.paths)
             + size_of_val(&*self.steps)

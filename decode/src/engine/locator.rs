@@ -193,7 +193,7 @@ impl<'a> Locator<'a> {
         }
         let first = graph.region(first);
         let (image, file_offset) =
-            (Arc::clone(&first.image), first.file_offset + u64::from(offset));
+            (Arc::clone(&first.image), first.file_offset.wrapping_add(offset.into()));
         let code = RegionCode::Own(bytes.into());
         let region = graph.intern_region(&image, file_offset, code, mode, self.rules);
         graph.node_at(region, 0).map_err(|_| ErrorCause::BadInstruction)
