@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::trie::{Forest, NO_PARENT, Trie, Twig};
 use crate::cost::Cost;
+use crate::count::Count;
 use crate::stacks::{Away, Ending, Frame, FunctionId, Moment, Observer, Track, Watcher};
 
 pub(super) struct Grower {
@@ -133,7 +134,7 @@ impl Observer for Grafter {
 
     fn enter(&mut self, stack: &mut Growth, frame: &Frame) {
         self.carry(stack, frame);
-        stack.trie.forest.twigs[stack.top as usize].calls += u64::from(frame.is_call());
+        stack.trie.forest.twigs[stack.top as usize].calls.grow(frame.is_call().into());
     }
 
     fn exit(&mut self, stack: &mut Growth, _: &Frame, _: Moment, _: Ending) {
