@@ -98,8 +98,12 @@ def print_ratios(section: Section, results: Results) -> None:
 
 
 def crowding_cells(few: Sequence[Cost], many: Sequence[Cost]) -> list[str]:
-    shares = [100 * cost.main_thread_seconds / cost.cpu_seconds for cost in few]
-    cells = [spread(shares, 1), verdict(f"under {SERIAL_PERCENT}", median(shares) < SERIAL_PERCENT)]
+    # Many workers repeat more work, which must not make the share look smaller.
+    work = median(cost.cpu_seconds for cost in few)
+    shares = [[100 * cost.main_thread_seconds / work for cost in costs] for costs in (few, many)]
+    is_met = median(shares[1]) < SERIAL_PERCENT
+    cells = [" / ".join(spread(each, 1) for each in shares)]
+    cells.append(verdict(f"under {SERIAL_PERCENT}", is_met))
     for field, digits in [("seconds", 3), ("cpu_seconds", 3), ("voluntary_switches", 0)]:
         medians = (median(getattr(cost, field) for cost in costs) for costs in (few, many))
         cells.append(" / ".join(f"{value:.{digits}f}" for value in medians))
@@ -110,7 +114,7 @@ def print_crowding(section: Section, results: Results) -> None:
     """Each comparison is of a command on many threads with itself on few."""
     first = section.comparisons[0]
     both = f"-j {first.peer.threads} / {first.ours.threads}"
-    rows = [["Command", "Workload", "Main thread, % of CPU", "Target"]]
+    rows = [["Command", "Workload", f"Serial share in %, {both}", "Target"]]
     rows[0] += [f"{title}, {both}" for title in ("Seconds", "CPU seconds", "Voluntary switches")]
     for each in section.comparisons:
         for workload in each.workloads:
