@@ -7,7 +7,7 @@
 use auxtrace_pt_packets::{Packet, Tnt};
 
 use super::Flow;
-use super::gather::{MTC, cyc};
+use super::gather::{MTC, PAD, cyc};
 use super::reader::Reader;
 use crate::engine::graph::{NONE, UNCACHED};
 use crate::engine::paths::NO_LEAD;
@@ -22,6 +22,7 @@ impl Flow<'_, '_> {
     /// Decodes for as long as it can. It may leave the very next packet.
     pub(super) fn run_fast(&mut self) {
         if !self.engine.following {
+            self.pass_time();
             return self.skip_codeless();
         }
         let engine = &mut *self.engine;
@@ -94,6 +95,26 @@ impl Flow<'_, '_> {
         }
         if unspent.count > 0 {
             self.on_tnt(unspent);
+        }
+    }
+
+    /// Takes timing packets, which hardware goes on writing while flow is not traced.
+    fn pass_time(&mut self) {
+        loop {
+            if let Some(cycles) = self.reader.take_cyc() {
+                self.count_cycles(cycles);
+                self.clock.after_cyc = true;
+            }
+            match self.reader.bytes.get(self.reader.position..self.reader.end) {
+                Some(&[MTC, mtc, ..]) => {
+                    self.reader.position += 2;
+                    self.clock.set_mtc(mtc, self.reader.position);
+                    self.clock.after_cyc = false;
+                    self.check_deadline();
+                }
+                Some([PAD, ..]) => self.reader.position += 1,
+                _ => return,
+            }
         }
     }
 
@@ -177,11 +198,14 @@ impl Flow<'_, '_> {
     }
 
     fn count_skipped_cycles(&mut self, from: usize) {
-        let skipped =
+        let mut skipped =
             Reader::new(self.reader.bytes, from, self.reader.position, self.reader.errata);
-        for packet in skipped.whole_packets() {
-            if let Packet::Cyc(cycles) = packet {
-                self.clock.add_cycles(cycles);
+        loop {
+            skipped.skip_branches();
+            match skipped.take_cyc().map(|it| Ok(Packet::Cyc(it))).or_else(|| skipped.next()) {
+                Some(Ok(Packet::Cyc(cycles))) => self.clock.add_cycles(cycles),
+                Some(Ok(_)) => {}
+                _ => return,
             }
         }
     }

@@ -9,6 +9,7 @@ use crate::engine::spend::Symbols;
 
 /// Leaves room in a word for one more short TNT, a TIP's symbol and the end mark.
 const BATCH_SYMBOLS: u32 = 56;
+pub(super) const PAD: u8 = 0;
 pub(super) const MTC: u8 = 0x59;
 const TIP: u8 = 0x0d;
 const LONG_TNT: [u8; 2] = [0x02, 0xa3];
@@ -76,7 +77,7 @@ impl Gathered {
                         (self.last_ip, goes_on) = (address, true);
                     }
                     break;
-                } else if header == 0 {
+                } else if header == PAD {
                     position += 1;
                 } else if !stops_at_cyc && let Some((_, len)) = cyc(&bytes[position..]) {
                     (position, self.after_cyc, self.skipped_cyc) = (position + len, true, true);

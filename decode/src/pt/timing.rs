@@ -104,6 +104,7 @@ impl Flow<'_, '_> {
         self.engine.settings.time_of(self.clock.settled()) >= self.engine.slice.deadline
     }
 
+    #[inline]
     pub(super) fn check_deadline(&mut self) {
         if self.is_past_deadline() {
             let may_switch = self.engine.position().is_none_or(|ip| ip >= KERNEL_START);
