@@ -221,8 +221,9 @@ impl Output {
     }
 
     /// Takes hold of the file that a record maps, which may be gone when the record is written.
-    pub fn watch(&mut self, record: &[u8]) {
-        with_mapping(record, |mmap, _| self.keeper.as_mut().map(|keeper| keeper.watch(mmap)));
+    /// May give a warning.
+    pub fn watch(&mut self, record: &[u8]) -> Option<String> {
+        with_mapping(record, |mmap, _| self.keeper.as_mut()?.watch(mmap))?
     }
 
     /// The time of a record, while there is tracking.

@@ -137,8 +137,10 @@ impl Saver {
     }
 
     fn keep(&mut self, entry: Entry<'_>) -> Result<(), WriteError> {
-        if let Entry::Record(record) = entry {
-            self.output.watch(record);
+        if let Entry::Record(record) = entry
+            && let Some(text) = self.output.watch(record)
+        {
+            self.tell(Message::Warning(text));
         }
         match &mut self.past {
             Some(past) if self.has_started => past.push(entry, &mut self.output),

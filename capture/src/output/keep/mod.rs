@@ -13,15 +13,16 @@ use std::path::Path;
 
 use auxtrace_images::{BuildId, is_anonymous, jitdump, own_vdso, perf_map};
 use auxtrace_perf_data::{FileKey, KeptFile, Mmap, Record, WriteError, Writer};
+use auxtrace_storage::Limit;
 use rustc_hash::FxHashMap;
 
 use self::process::PerfMapPlace;
 use crate::options::Options;
 
 /// Bounds memory on a machine that runs new programs for ever.
-const MAX_FILES: usize = 100_000;
+const FILES: Limit = Limit::count(100_000, "mapped files of code");
 /// Leaves descriptors for events and for the recording itself.
-const MAX_OPEN: usize = 512;
+const OPEN: Limit = Limit::count(512, "files held open for copying");
 const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
 
 /// A [`FileKey`] that owns its path.
@@ -70,6 +71,8 @@ pub struct Keeper {
     used: u64,
     /// How many files did not fit.
     left_out: u64,
+    /// The limits that have been warned of.
+    passed: Vec<Limit>,
 }
 
 impl Keeper {
@@ -82,18 +85,32 @@ impl Keeper {
         self.written
     }
 
-    /// Takes hold of what `mmap` needs. Call it early: the process must still live.
-    pub fn watch(&mut self, mmap: &Mmap<'_>) {
-        let Some(key) = key_of(mmap).filter(|key| !self.known.contains_key(key)) else { return };
-        if self.known.len() >= MAX_FILES {
-            return;
+    /// Takes hold of what `mmap` needs. Call it early: the process must still live. Gives a warning
+    /// the first time that each limit prevents it.
+    pub fn watch(&mut self, mmap: &Mmap<'_>) -> Option<String> {
+        let key = key_of(mmap).filter(|key| !self.known.contains_key(key))?;
+        if self.known.len() as u64 >= FILES.most() {
+            return self.warning(FILES);
         }
         let (mut source, build_id) = find(mmap);
-        if source.is_open() && self.open >= MAX_OPEN {
+        let is_refused = source.is_open() && self.open as u64 >= OPEN.most();
+        if is_refused {
             source = if source.grows() { Source::Nothing } else { Source::Lost };
         }
         self.open += usize::from(source.is_open());
         self.known.insert(key, Known { source, build_id, needed_in: None });
+        // With no room for copies, none is missed.
+        if is_refused && self.limit > 0 { self.warning(OPEN) } else { None }
+    }
+
+    fn warning(&mut self, limit: Limit) -> Option<String> {
+        (!self.passed.contains(&limit)).then(|| {
+            self.passed.push(limit);
+            format!(
+                "past {limit}, containers', deleted and JIT code is not copied; trace fewer \
+                 processes, or use --switch-output"
+            )
+        })
     }
 
     /// The build ID of a watched file that is not at its path here.
@@ -241,5 +258,33 @@ fn write(
             let mut pieces = offsets(size).zip(bytes.chunks(KeptFile::PIECE_SIZE));
             pieces.try_for_each(|(offset, piece)| put(size, offset, piece)).map(|()| 0)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each process with generated code may have a perf map. No real one has such a number.
+    fn generated(nth: i32) -> Mmap<'static> {
+        let pid = (1 << 23) + nth;
+        Mmap { pid, tid: pid, path: b"//anon", ..Mmap::default() }
+    }
+
+    #[test]
+    fn each_limit_is_named_once() {
+        let mut keeper = Keeper { limit: 1, ..Keeper::default() };
+        let mut warnings = |from, to| -> Vec<_> {
+            (from..to).filter_map(|nth| keeper.watch(&generated(nth))).collect()
+        };
+        assert!(warnings(0, 512).is_empty());
+        let [open] = &warnings(512, 520)[..] else { panic!("not one warning") };
+        assert!(open.contains("the limit of 512 files held open"), "{open}");
+
+        let idle = || Known { source: Source::Nothing, build_id: None, needed_in: None };
+        keeper.known.extend((521..100_000).map(|inode| ((Box::default(), 0, inode), idle())));
+        let [last, first_over, next] = [520, 521, 522].map(|nth| keeper.watch(&generated(nth)));
+        assert!(first_over.unwrap().contains("the limit of 100000 mapped files"));
+        assert_eq!([last, next], [None, None]);
     }
 }

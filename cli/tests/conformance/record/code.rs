@@ -210,6 +210,23 @@ fn copies_can_be_limited_and_the_hosts_file_is_still_refused() {
 }
 
 #[test]
+#[ignore = "needs perf events"]
+fn too_many_processes_that_generate_code_get_one_warning() {
+    let bench = Bench::new();
+    let source = "#include <sys/mman.h>\n#include <sys/wait.h>\n#include <unistd.h>\n\
+        int main(void) { for (int i = 0; i < 600; i++, wait(0)) if (!fork()) \
+        _exit(!mmap(0, 4096, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)); }";
+    fs::write(bench.path("many.c"), source).unwrap();
+    command("cc", bench.folder(), "-o many many.c").text();
+    for (option, count) in [("-q", 1), ("--no-keep-files", 0)] {
+        let output = bench.record(&format!("{option} ./many")).output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success(), "{said}");
+        assert_eq!(said.matches("the limit of 512 files").count(), count, "{said}");
+    }
+}
+
+#[test]
 #[ignore = "needs perf and perf events"]
 fn the_vdso_is_found_for_either_recorder_and_archived_with_the_samples() {
     let bench = Bench::new();
