@@ -49,11 +49,11 @@ impl Ledger {
             RecordType::LOST => add(&mut total.kernel_records, field(record, 16)),
             RecordType::LOST_SAMPLES => add(&mut total.samples, field(record, 8)),
             RecordType::AUX => {
-                let has = |flag| u64::from(AuxFlags(field(record, 24)).contains(flag));
+                let flags = AuxFlags(field(record, 24));
                 // The pause that revives tracing belongs to a truncation that has been counted.
-                has(AuxFlags::SHED) > 0
-                    || add(&mut total.aux_truncations, has(AuxFlags::TRUNCATED))
-                        | add(&mut total.aux_partials, has(AuxFlags::PARTIAL))
+                flags.contains(AuxFlags::SHED)
+                    || add(&mut total.aux_truncations, flags.has_stopped().into())
+                        | add(&mut total.aux_partials, flags.contains(AuxFlags::PARTIAL).into())
             }
             RecordType::MMAP | RecordType::MMAP2 => {
                 let timed_out = Misc(header.misc).contains(Misc::PROC_MAP_PARSE_TIMEOUT);

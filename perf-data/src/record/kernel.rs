@@ -56,6 +56,12 @@ impl AuxFlags {
     pub const SWITCHED_OFF: Self = Self(1 << 62);
     /// auxtrace's own: `--history` overwrote the start, and the record covers only the rest.
     pub const START_CUT: Self = Self(1 << 61);
+
+    /// Whether tracing stopped after the piece for lack of room. Arm's TRBE calls it a collision
+    /// when it stands still until its interrupt is served.
+    pub fn has_stopped(self) -> bool {
+        self.contains(Self::TRUNCATED) || self.contains(Self::COLLISION)
+    }
 }
 
 fixed_struct! {

@@ -120,6 +120,17 @@ fn a_reader_that_waits_for_room_ends_when_its_receiver_goes() {
 }
 
 #[test]
+fn a_collision_is_one_truncation() {
+    let mut run = Run::start(Config::default());
+    run.stalled(|sink| {
+        for flags in [AuxFlags::COLLISION, AuxFlags::COLLISION | AuxFlags::TRUNCATED] {
+            put(sink, &encoded(&Record::Aux(Aux { offset: 8, size: 0, flags })));
+        }
+    });
+    assert_eq!(run.finish().outcome.losses, losses_with(|it| it.aux_truncations = 2));
+}
+
+#[test]
 fn the_pause_after_a_truncation_is_kept_and_is_no_second_loss() {
     let marks = [AuxFlags::TRUNCATED, AuxFlags::PARTIAL | AuxFlags::SHED].map(|flags| Aux {
         offset: 8,

@@ -330,6 +330,7 @@ fn each_kind_of_loss_is_one_gap() {
     };
     deliver(&[], PLAIN);
     deliver(&[], AuxFlags::TRUNCATED);
+    deliver(&[], AuxFlags::COLLISION);
     deliver(&[], PLAIN);
     deliver(&BARRIER, PLAIN);
     // The recorder misses one piece in the middle, and one at the end.
@@ -342,9 +343,9 @@ fn each_kind_of_loss_is_one_gap() {
     }
     let (folder, truth) = recorder.finish();
     let stats = assert_decodes(&folder, &truth.steps);
-    assert_eq!(stats["gaps_by_cause"], json!({"lost_data": 4}));
+    assert_eq!(stats["gaps_by_cause"], json!({"lost_data": 5}));
     assert_eq!(stats["lost"]["aux_bytes"], 320);
-    assert_eq!(stats["lost"]["aux_truncations"], 1);
+    assert_eq!(stats["lost"]["aux_truncations"], 2);
 }
 
 #[test]

@@ -38,10 +38,7 @@ impl Filling {
                 aux.offset..aux.offset.saturating_add(aux.size)
             },
             is_raw: has(AuxFlags::CORESIGHT_FORMAT_RAW),
-            // TRBE calls it a collision when it stands still until its interrupt is served.
-            ends_in_loss: [AuxFlags::TRUNCATED, AuxFlags::COLLISION, AuxFlags::SHED]
-                .into_iter()
-                .any(has),
+            ends_in_loss: aux.flags.has_stopped() || has(AuxFlags::SHED),
             has_wrapped: has(AuxFlags::TRUNCATED) && !has(AuxFlags::SHED),
             is_pause: has(AuxFlags::SWITCHED_OFF),
             lacks_start: has(AuxFlags::START_CUT),

@@ -224,7 +224,7 @@ fn losses(record: &Record<'_>, misc: Misc) -> Losses {
         }
         Record::Mmap(_) => losses.map_timeouts = misc.contains(Misc::PROC_MAP_PARSE_TIMEOUT).into(),
         Record::Aux(aux) if !aux.flags.contains(AuxFlags::SHED) => {
-            losses.aux_truncations = aux.flags.contains(AuxFlags::TRUNCATED).into();
+            losses.aux_truncations = aux.flags.has_stopped().into();
             losses.aux_partials = aux.flags.contains(AuxFlags::PARTIAL).into();
         }
         _ => {}
