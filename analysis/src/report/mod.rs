@@ -78,12 +78,18 @@ impl Totals {
 
     /// Adds another recording's.
     fn add(&mut self, other: Self) {
+        let differ = self.unit().zip(other.unit()).is_some_and(|(a, b)| a != b);
         self.instructions.grow(other.instructions);
         self.elapsed.add(other.elapsed);
         self.is_emulated |= other.is_emulated;
-        let differ = self.time_base.zip(other.time_base).is_some_and(|(a, b)| a != b);
         self.has_mixed_units |= other.has_mixed_units || differ;
         self.time_base = self.time_base.or(other.time_base).filter(|_| !self.has_mixed_units);
+    }
+
+    /// Instructions without a clock have a unit of their own. With neither, any unit fits.
+    #[expect(clippy::option_option, reason = "the inner one is a field")]
+    fn unit(&self) -> Option<Option<TimeBase>> {
+        (self.instructions > 0 || self.time_base.is_some()).then_some(self.time_base)
     }
 
     /// What own costs are shares of.
@@ -217,7 +223,7 @@ impl Report {
         &self.line_problems
     }
 
-    /// Whether times are left out because some recordings count nanoseconds and others ticks.
+    /// Whether times are left out because recordings differ: nanoseconds, ticks or no clock.
     pub fn has_mixed_units(&self) -> bool {
         self.totals.has_mixed_units
     }

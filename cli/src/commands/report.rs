@@ -14,6 +14,9 @@ use crate::{Outcome, Reading, values, warn};
 /// The least share, in percent, of a branch of the tree that a terminal is shown.
 const NOTABLE: f64 = 0.5;
 
+const MIXED_UNITS: &str =
+    "times are left out: the recordings do not all count nanoseconds, or all ticks";
+
 #[derive(clap::Args, Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "they are the command's flags")]
 pub struct Args {
@@ -182,7 +185,7 @@ fn show(report: &Report, showing: &Showing<'_>) -> anyhow::Result<()> {
 
     report.line_problems().iter().for_each(warn);
     if report.has_mixed_units() {
-        warn("times are left out: some recordings count nanoseconds, and others ticks");
+        warn(MIXED_UNITS);
     }
     let filters = [&options.symbols, &options.images, &options.comms];
     if !showing.has_trace {
@@ -204,5 +207,8 @@ pub fn show_annotation(annotation: &Annotation, json: bool) -> anyhow::Result<()
     }
     out.flush()?;
     annotation.line_problems().iter().for_each(warn);
+    if annotation.has_mixed_units() {
+        warn(MIXED_UNITS);
+    }
     Ok(())
 }

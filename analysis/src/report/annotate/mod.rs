@@ -71,6 +71,11 @@ impl Annotation {
         &self.line_problems
     }
 
+    /// As [`Report::has_mixed_units`](super::Report::has_mixed_units).
+    pub fn has_mixed_units(&self) -> bool {
+        self.totals.has_mixed_units
+    }
+
     /// Writes the totals, and a table for each function. Shares are of that function.
     pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
         self.totals.write_text(out)?;

@@ -6,7 +6,7 @@ use auxtrace_perf_data::{Mmap, Record};
 use auxtrace_pt_packets::{Ip, Packet};
 use serde_json::json;
 
-use crate::recording::{Recording, burst, mapping, programs};
+use crate::recording::{Recording, SHORT_BURST, burst, mapping, programs};
 use crate::support::{Scratch, pick};
 
 /// `nop; nop; jmp rax`.
@@ -88,4 +88,30 @@ fn nanoseconds_are_not_added_to_ticks() {
     let run = scratch.run("merge --json a b");
     run.assert_warns("times are left out");
     assert!(run.json()["time_off"].is_null());
+}
+
+#[test]
+fn instructions_without_a_clock_are_not_put_in_anothers_time() {
+    let scratch = programs();
+    // The TSC packet is the eight bytes after the PSB.
+    let clockless = [&burst(0)[..16], &burst(0)[24..]].concat();
+    for (name, trace) in [("timed", [100, 200].map(burst).concat()), ("clockless", clockless)] {
+        let mut recording = Recording::per_thread();
+        recording.exec(0, 1, "/bin/short").trace(1, 0, &trace);
+        scratch.write(name, recording.bytes());
+    }
+    scratch.write("idle", loaded_at("/bin/absent", 0x1000));
+    for report in ["report", "report --annotate short+0x0"] {
+        for name in ["timed", "clockless", "idle"] {
+            scratch.run(&format!("{report} -o {name}.part {name}"));
+        }
+        for parts in ["timed.part clockless.part idle.part", "clockless.part idle.part timed.part"]
+        {
+            let run = scratch.run(&format!("merge --json {parts}"));
+            run.assert_warns("times are left out");
+            assert_eq!(run.json()["instructions"], 3 * SHORT_BURST);
+            assert!(run.json()["time_unit"].is_null(), "{run:?}");
+        }
+        assert_eq!(scratch.run("merge --json idle.part timed.part").json()["time_unit"], "ns");
+    }
 }
