@@ -73,6 +73,8 @@ pub use instalment::Instalment;
 pub use progress::Progress;
 pub use pt::config::{CpuModel, ParseCpuModelError};
 pub use selection::Selection;
+#[doc(hidden)]
+pub use shard::PART_MAGIC;
 pub use shard::{ParseShardError, Shard};
 pub use sideband::{Scene, Sideband};
 pub use stream::Stream;

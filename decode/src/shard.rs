@@ -3,6 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
+/// How the file with a shard's result starts.
+pub const PART_MAGIC: &[u8; 8] = b"AUXPART\n";
+
 /// The K-th of N windows of time, each with about as many bytes of trace as the others.
 ///
 /// The chunks of shards 1 to N, one shard after another, are exactly the chunks of the whole.

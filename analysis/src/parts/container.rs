@@ -2,18 +2,18 @@
 
 use std::io::{self, Read, Write};
 
+use auxtrace_decode::PART_MAGIC;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::PartError;
 
-const MAGIC: &[u8; 8] = b"AUXPART\n";
 /// It rises with any change to what an existing kind holds, and the old form must still be read.
 pub(super) const VERSION: u32 = 1;
 
 pub(super) fn write(mut out: impl Write, contents: &impl Serialize) -> io::Result<()> {
     let bytes = postcard::to_stdvec(contents).map_err(io::Error::other)?;
-    out.write_all(MAGIC)?;
+    out.write_all(PART_MAGIC)?;
     out.write_all(&VERSION.to_le_bytes())?;
     out.write_all(&(bytes.len() as u64).to_le_bytes())?;
     out.write_all(&crc32fast::hash(&bytes).to_le_bytes())?;
@@ -23,7 +23,7 @@ pub(super) fn write(mut out: impl Write, contents: &impl Serialize) -> io::Resul
 
 pub(super) fn read<T: DeserializeOwned>(mut input: impl Read) -> Result<T, PartError> {
     // A magic that is only cut short shows as such at the next field.
-    if !MAGIC.starts_with(&up_to(&mut input, MAGIC.len() as u64)?) {
+    if !PART_MAGIC.starts_with(&up_to(&mut input, PART_MAGIC.len() as u64)?) {
         return Err(PartError::NotAPart);
     }
     let version = u32::from_le_bytes(field(&mut input)?);

@@ -38,6 +38,9 @@ pub enum OpenProblem {
     /// It is a program.
     #[error("not a trace but an ELF file; give it with --elf to supply a trace's code")]
     Elf,
+    /// It is what a shard wrote.
+    #[error("not a trace but a partial result; read it with `auxtrace merge`")]
+    Part,
     /// It is packed in a way that is not read.
     #[error("not a trace but a {0} file; unpack it first, with `{command}`", command = unpacker(.0))]
     Packed(&'static str),

@@ -12,6 +12,7 @@ use auxtrace_pt_packets::{PSB, find_psb};
 
 use super::error::{OpenError, OpenProblem};
 use super::{lldb, snapshot};
+use crate::shard::PART_MAGIC;
 use crate::trace::InputKind;
 
 /// The files that make a folder a trace: perf's, LLDB's and Arm's.
@@ -89,6 +90,8 @@ pub(super) fn recognise(bytes: &[u8]) -> Result<InputKind, OpenProblem> {
         Ok(InputKind::PerfData)
     } else if bytes.starts_with(b"\x7fELF") {
         Err(OpenProblem::Elf)
+    } else if bytes.starts_with(PART_MAGIC) {
+        Err(OpenProblem::Part)
     } else if let Some(name) = packing(bytes) {
         Err(OpenProblem::Packed(name))
     } else if has_psb(bytes) {

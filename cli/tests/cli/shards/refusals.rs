@@ -99,6 +99,15 @@ fn a_cut_or_damaged_part_is_refused() {
 }
 
 #[test]
+fn a_part_is_no_trace() {
+    let scratch = after(&["report -o a"]);
+    for command in ["report a", "report perf.data a", "stats a", "script a", "archive -o b a"] {
+        let words = "a: not a trace but a partial result; read it with `auxtrace merge`";
+        scratch.run(command).assert_fails(1, words);
+    }
+}
+
+#[test]
 fn no_output_replaces_an_input() {
     let scratch = after(&["stats --shard 1/2 -o a"]);
     let read = || ["a", "perf.data"].map(|name| fs::read(scratch.path(name)).unwrap());
