@@ -22,6 +22,11 @@ impl<'a> Seams<'a> {
         Self { trace, streams: selected_streams(trace, selection).collect() }
     }
 
+    /// Whether the trace has streams, and the selection none of them.
+    pub fn is_nothing_selected(&self) -> bool {
+        self.streams.is_empty() && !self.trace.streams().is_empty()
+    }
+
     /// Whether execution may be missing or repeated at any.
     pub fn has_gaps(&self) -> bool {
         self.all().any(|(_, seam)| seam.is_gap())

@@ -3,6 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
+use auxtrace_analysis::NOTHING_SELECTED;
 use auxtrace_analysis::stitch::Seams;
 use auxtrace_decode::Stream;
 use auxtrace_decode::rewrite::{stitched_copy_misleads_perf, write_stitched};
@@ -48,5 +49,8 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         seams.write_text(&mut out)?;
     }
     out.flush()?;
+    if seams.is_nothing_selected() {
+        warn(NOTHING_SELECTED);
+    }
     Ok(session.conclude(!seams.has_gaps()))
 }

@@ -29,6 +29,8 @@ fn each_command_says_when_nothing_is_selected() {
         assert_eq!((run.status, &*run.err), (Some(0), ""), "{command}");
     }
     scratch.run("dump --tid 7").assert_warns(NOTHING);
+    scratch.run("stitch --tid 7").assert_warns(NOTHING);
+    assert_eq!(scratch.run("stitch --tid 4242").err, "");
     assert_eq!(scratch.run("dump --records --tid 4242").err, "");
 }
 
