@@ -28,6 +28,8 @@ const GUESTS: &str = "Guests";
 const SELECTED: &str =
     "a copy holds the whole trace, so it cannot be selected from; leave that option out";
 pub const SELECTION: &str = "Selecting";
+/// Unless there are more cores. Idle threads search each other for work, so thousands take minutes.
+const MOST_JOBS: usize = 256;
 
 #[derive(clap::Args, Debug)]
 pub struct Reading {
@@ -286,7 +288,8 @@ impl Reading {
     }
 
     fn job_count(&self) -> usize {
-        self.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from)
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        self.jobs.map_or(cores, |jobs| jobs.get().min(cores.max(MOST_JOBS)))
     }
 
     /// Refuses an output that would replace an input, the code given for it, or a guest's files.
@@ -344,7 +347,7 @@ impl Reading {
         options.unordered_tsc = self.ooo_tsc;
         options.buffer.clone_from(&self.buffer);
         options.trace_id = self.trace_id;
-        options.threads = self.jobs;
+        options.threads = self.jobs.and_then(|_| NonZeroUsize::new(self.job_count()));
         options.filters.clone_from(&self.filter_range);
         options
     }

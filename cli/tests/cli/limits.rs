@@ -24,6 +24,13 @@ fn lengthen(scratch: &Scratch, name: &str, len: u64) {
 }
 
 #[test]
+fn a_million_threads_are_not_started() {
+    let caps = Caps { cpu_seconds: 100, megabytes: 4096, ..Caps::default() };
+    let run = caps.run(None, &demo_trace("perf").0, "stats -j 1000000", b"").unwrap();
+    assert_eq!((run.status, &*run.err), (Some(0), ""));
+}
+
+#[test]
 fn rings_are_limited_by_their_number_and_not_by_their_indices() {
     let mut recording = Recording::per_cpu();
     recording.cpu = Some(i32::MAX as u32);
