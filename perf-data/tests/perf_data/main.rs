@@ -8,3 +8,4 @@ mod layouts;
 mod peer;
 mod perf;
 mod round_trip;
+mod stored;
