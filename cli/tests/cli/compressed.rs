@@ -12,7 +12,7 @@ use crate::support::demo_trace;
 type Pack = fn(&[u8]) -> Vec<u8>;
 const FORMATS: [(&str, Pack); 2] = [("gzip", gzip), ("zstd", zstd)];
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()

@@ -5,7 +5,8 @@ use std::fs;
 use std::io::{Cursor, Write};
 
 use auxtrace_perf_data::{
-    Aux, Auxtrace, AuxtraceInfo, Origin, PerfData, Preamble, Record, RecordType, Writer,
+    Aux, Auxtrace, AuxtraceInfo, Origin, PerfData, Preamble, Record, RecordType, SavedCode,
+    SeriesPart, Shed, TriggerMark, Writer,
 };
 use auxtrace_pt_packets::{PSB, find_psb};
 use fastrand::Rng;
@@ -13,8 +14,9 @@ use serde_json::json;
 
 use super::harm::Harm;
 use super::{MERGERS, READERS};
+use crate::compressed::gzip;
 use crate::folders::as_folder;
-use crate::recording::{BASE, LONG, burst};
+use crate::recording::{BASE, LONG, Recording, burst, programs};
 use crate::support::{Scratch, demo};
 use crate::{archives, arm, arm_snapshots, bundles, guest_code, jit, kernel_code, live};
 
@@ -191,6 +193,32 @@ fn compressed(data: &PerfData, scratch: &Scratch) {
     scratch.write("perf.data", copy(data, writer).into_inner());
 }
 
+fn gzipped(data: &PerfData, scratch: &Scratch) {
+    scratch.write("perf.data", gzip(data.bytes()));
+}
+
+/// Two rotated files that part inside a packet, with the recorder's own records.
+fn series() -> Scratch {
+    let (scratch, trace) = (programs(), [110, 210, 310].map(burst).concat());
+    // A `JIT_CODE_LOAD` of process 1, at time 200.
+    let (len, size) = (LONG.len() as u64, 56 + 5 + LONG.len() as u64);
+    let words = [size << 32, 200, 1 << 32 | 1, BASE, BASE, len, 0].map(u64::to_le_bytes);
+    let load = [words.as_flattened(), b"made\0", LONG].concat();
+    let mut shed = Shed::default();
+    shed.cut_stacks = 1;
+    for (number, piece) in [(0, 0..56), (1, 56..trace.len())] {
+        let mut file = Recording::with(None, Some(Recording::info()), |head| {
+            head.features.set_series_part(SeriesPart::new([1; 16], number));
+        });
+        file.exec(100, 1, "/bin/short").trace(1, piece.start, &trace[piece]);
+        file.add(0, 1, &Record::SavedCode(SavedCode::new(&load)));
+        file.add(0, 1, &Record::Trigger(TriggerMark::new(b"made", 250, 1, 1, 0)));
+        file.add(0, 1, &Record::Shed(shed));
+        scratch.write(&number.to_string(), file.bytes());
+    }
+    scratch
+}
+
 fn recordings() -> Vec<Sample> {
     let per_thread = excerpt("perf.data", false, |trace| vec![periods(trace)]);
     let snapshots = excerpt("perf.data", true, |trace| {
@@ -198,10 +226,12 @@ fn recordings() -> Vec<Sample> {
     });
     let guests = excerpt("guests.data", false, |trace| vec![periods(trace)]);
     let arm = excerpt("arm64.data", false, |trace| vec![trace[..512].to_vec()]);
-    let marked = crate::recording::programs();
+    let marked = programs();
     marked.write("perf.data", live::three_cpus(None).concat());
     let archive = archives::sent(&threads(as_file), "");
     vec![
+        Sample::new("series", &series(), "0 1", &["0", "1"]).running("made"),
+        Sample::new("gzip", &threads(gzipped), "", RECORDING).running("work"),
         Sample::new("per-thread", &per_thread, "", RECORDING),
         Sample::new("x86 executable", &per_thread, "--elf demo", &["demo"]),
         Sample::new("per-CPU", &threads(as_file), "", RECORDING).running("work"),
