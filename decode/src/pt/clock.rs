@@ -121,7 +121,7 @@ impl<'a> Clock<'a> {
             Packet::Pad => return,
             Packet::Tsc(tsc) => self.set_tsc(tsc),
             Packet::Tma { ctc, fast_counter } => self.set_tma(ctc, fast_counter),
-            Packet::Mtc(mtc) => _ = self.set_mtc(mtc, position),
+            Packet::Mtc(mtc) => self.set_mtc(mtc, position),
             Packet::Cyc(cycles) => self.add_cycles(cycles),
             Packet::Cbr(ratio) => self.ratio = Some(ratio),
             _ => {}
@@ -148,23 +148,22 @@ impl<'a> Clock<'a> {
         }
     }
 
-    /// An MTC that ends at `position`. Returns whether cycles now count from it.
+    /// An MTC that ends at `position`.
     #[inline]
-    pub fn set_mtc(&mut self, mtc: u8, position: usize) -> bool {
+    pub fn set_mtc(&mut self, mtc: u8, position: usize) {
         // A TSC that came without its TMA may have left the count behind.
         let is_behind = |crystal: &Crystal| {
             self.unaligned.is_some_and(|tsc| tsc.abs_diff(crystal.last()) > 4 * crystal.period())
         };
         self.crystal.take_if(|crystal| is_behind(crystal));
         self.unaligned = None;
-        let Some(crystal) = &mut self.crystal else { return false };
+        let Some(crystal) = &mut self.crystal else { return };
         let tsc = crystal.advance(mtc);
         self.move_to(tsc);
         self.is_fine = true;
         if self.after_cyc {
             self.count_cycles_from_here(Rate::Unmeasured(position));
         }
-        self.after_cyc
     }
 
     #[inline]

@@ -4,6 +4,8 @@
 //! they are spent. It reports a path only once it knows that the path fits the trace. At
 //! anything else it puts the unspent packets back, and the stepping decoder takes over.
 
+use std::ops::Range;
+
 use auxtrace_pt_packets::{Packet, Tnt};
 
 use super::Flow;
@@ -29,9 +31,6 @@ impl Flow<'_, '_> {
         let Some(mut table) = engine.locator.table(&mut engine.graph, engine.ip) else { return };
         let timed = engine.is_timed();
         let mut position = self.reader.position;
-        // Without `timed`, CYC packets are skipped, and only those after this are ever added up.
-        let mut uncounted = position;
-        let mut skipped_cyc = false;
         let mut after_cyc = self.clock.after_cyc;
         let mut clock_moved = timed;
         let mut unspent = Tnt { bits: 0, count: 0 };
@@ -39,7 +38,6 @@ impl Flow<'_, '_> {
         loop {
             self.gather(position, after_cyc, timed);
             let batches = self.gathered.batches().len();
-            skipped_cyc |= self.gathered.skipped_cyc;
             if batches > 0 {
                 let (batch, left) = if !clock_moved || self.run_lead(&mut table) {
                     clock_moved = false;
@@ -54,13 +52,20 @@ impl Flow<'_, '_> {
                     let spent = rest[0].count() - left;
                     // The first batch's start may have moved on past padding and CYCs.
                     let start = if batch == 0 { position } else { self.gathered.starts[batch] };
+                    let first = position;
                     (position, unspent) = self.put_back(start, spent);
+                    if self.gathered.cycles.is_some() {
+                        self.count_cycles_in(first..position);
+                    }
                     after_cyc &= batch == 0 && spent == 0;
                     break;
                 }
             }
             (position, after_cyc) = (self.gathered.starts[batches], self.gathered.after_cyc);
             self.last_ip = self.gathered.last_ip;
+            if let Some(cycles) = self.gathered.cycles {
+                self.clock.add_cycles(cycles);
+            }
             if table == NONE {
                 break;
             }
@@ -68,9 +73,7 @@ impl Flow<'_, '_> {
             if let [MTC, mtc, ..] = *rest {
                 position += 2;
                 self.clock.after_cyc = std::mem::take(&mut after_cyc);
-                if self.clock.set_mtc(mtc, position) {
-                    uncounted = position;
-                }
+                self.clock.set_mtc(mtc, position);
                 is_due = self.is_past_deadline();
                 if is_due {
                     break;
@@ -87,9 +90,6 @@ impl Flow<'_, '_> {
         }
         self.reader.position = position;
         self.clock.after_cyc = after_cyc;
-        if skipped_cyc {
-            self.count_skipped_cycles(uncounted);
-        }
         if is_due {
             self.check_deadline();
         }
@@ -197,15 +197,12 @@ impl Flow<'_, '_> {
         (reader.position, Tnt { bits: 0, count: 0 })
     }
 
-    fn count_skipped_cycles(&mut self, from: usize) {
-        let mut skipped =
-            Reader::new(self.reader.bytes, from, self.reader.position, self.reader.errata);
-        loop {
-            skipped.skip_branches();
-            match skipped.take_cyc().map(|it| Ok(Packet::Cyc(it))).or_else(|| skipped.next()) {
-                Some(Ok(Packet::Cyc(cycles))) => self.clock.add_cycles(cycles),
-                Some(Ok(_)) => {}
-                _ => return,
+    #[cold]
+    fn count_cycles_in(&mut self, bytes: Range<usize>) {
+        let reader = Reader::new(self.reader.bytes, bytes.start, bytes.end, self.reader.errata);
+        for packet in reader.whole_packets() {
+            if let Packet::Cyc(cycles) = packet {
+                self.clock.add_cycles(cycles);
             }
         }
     }

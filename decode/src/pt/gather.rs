@@ -31,13 +31,14 @@ pub(super) struct Gathered {
     pub starts: [usize; BATCHES + 1],
     pub last_ip: u64,
     pub after_cyc: bool,
-    pub skipped_cyc: bool,
+    /// The sum of the CYCs among them, if there are any.
+    pub cycles: Option<u64>,
 }
 
 impl Default for Gathered {
     fn default() -> Self {
         let (symbols, starts) = ([Symbols::default(); _], [0; _]);
-        Self { symbols, len: 0, starts, last_ip: 0, after_cyc: false, skipped_cyc: false }
+        Self { symbols, len: 0, starts, last_ip: 0, after_cyc: false, cycles: None }
     }
 }
 
@@ -49,7 +50,7 @@ impl Gathered {
 
     pub fn restart(&mut self, position: usize, last_ip: u64, after_cyc: bool) {
         (self.len, self.starts[0]) = (0, position);
-        (self.last_ip, self.after_cyc, self.skipped_cyc) = (last_ip, after_cyc, false);
+        (self.last_ip, self.after_cyc, self.cycles) = (last_ip, after_cyc, None);
     }
 
     /// Adds batches packet by packet. A CYC ends them if `stops_at_cyc`.
@@ -79,8 +80,9 @@ impl Gathered {
                     break;
                 } else if header == PAD {
                     position += 1;
-                } else if !stops_at_cyc && let Some((_, len)) = cyc(&bytes[position..]) {
-                    (position, self.after_cyc, self.skipped_cyc) = (position + len, true, true);
+                } else if !stops_at_cyc && let Some((cycles, len)) = cyc(&bytes[position..]) {
+                    self.cycles = Some(self.cycles.unwrap_or(0) + cycles);
+                    (position, self.after_cyc) = (position + len, true);
                 } else {
                     if count == 0
                         && let Some((bits, len)) = long_tnt(&bytes[position..])

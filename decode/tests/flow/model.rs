@@ -161,7 +161,7 @@ impl Processor {
             "syscall" => {
                 self.flush();
                 self.put(Packet::TipPgd(Ip::Suppressed));
-                self.tick();
+                (0..self.below(30)).for_each(|_| self.tick());
                 self.put_address(Packet::TipPge, program[anywhere].address);
             }
             _ => return at + 1,
