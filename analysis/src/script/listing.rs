@@ -156,6 +156,10 @@ impl Listing {
 
     /// The places of the lines that make up `bytes` of the page.
     pub fn lines_in(&self, bytes: Range<usize>) -> Range<usize> {
+        // Another core wrote them, so each step of a search would miss the cache.
+        if bytes.start == 0 && self.lines.last().is_some_and(|last| last.end <= bytes.end) {
+            return 0..self.lines.len();
+        }
         let first = self.lines.partition_point(|line| line.end <= bytes.start);
         first..first + self.lines[first..].partition_point(|line| line.end <= bytes.end)
     }
