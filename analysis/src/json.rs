@@ -93,7 +93,7 @@ impl<'a, W: Write> Document<'a, W> {
         self.key(key)?;
         self.formatter.begin_array(self.out)?;
         let (mut items, formatter) = (items.into_iter().enumerate(), self.formatter.clone());
-        let jobs = std::iter::repeat_with(|| Vec::from_iter(items.by_ref().take(ROWS_PER_JOB)));
+        let jobs = std::iter::repeat_with(|| items.by_ref().take(ROWS_PER_JOB).collect::<Vec<_>>());
         let texts = self.crew.stream(jobs.take_while(|items| !items.is_empty()), |items| {
             let (mut text, mut formatter) = (Vec::new(), formatter.clone());
             for (nth, item) in items {

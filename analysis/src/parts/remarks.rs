@@ -9,6 +9,7 @@ use crate::{NOTHING_SELECTED, Problems};
 /// What is wrong with one recording, kept for when the trace is no longer at hand.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Remarks {
     /// The recording, as it was named for its first shard.
     pub name: String,

@@ -269,7 +269,9 @@ pub(super) fn group<T: Eq + Hash + Send>(
     let (mut sums, mut images) = (Grouped::default(), BTreeMap::new());
     sums.reserve(profile.functions.len());
     for (more, their_images) in keyed {
-        more.into_iter().for_each(|(place, sum)| sums.entry(place).or_default().add(sum));
+        for (place, sum) in more {
+            sums.entry(place).or_default().add(sum);
+        }
         images.extend(their_images);
     }
     (sums, LineProblems::of(images.into_values()))

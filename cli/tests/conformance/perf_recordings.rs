@@ -4,9 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use crate::run::{Printed, auxtrace, command, workspace};
+use crate::tracepoints::{MOUNT, in_private};
 
 const BUSY: &str = "i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done";
-const LISTING: &str = "script --ns -F tid,time,ip";
 const READERS: [&str; 8] = [
     "stats",
     "report",
@@ -25,7 +25,8 @@ fn sorted(text: &str) -> Vec<&str> {
     lines
 }
 
-fn assert_reads(perf: &Path, shape: &str) {
+fn assert_reads(perf: &Path, shape: &str, (event, column): (&str, &str)) {
+    let listing = format!("script --ns -F tid,time,{column}");
     let scratch = tempfile::tempdir().unwrap();
     let folder = scratch.path();
     let is_pipe = shape.ends_with("-o -");
@@ -33,26 +34,28 @@ fn assert_reads(perf: &Path, shape: &str) {
     // perf reads a saved pipe only from a pipe.
     let input = if is_pipe { "-i - <perf.data" } else { "" };
     let script = format!(
-        "\"$0\" record -q -N --no-bpf-event -e cpu-clock:u {shape} {output} sh -c '{BUSY}'
-         \"$0\" {LISTING} {input}"
+        "{MOUNT}; \"$0\" record -q -N --no-bpf-event -e {event} {shape} {output} sh -c '{BUSY}'
+         \"$0\" {listing} {input}"
     );
-    let theirs = command("sh", folder, "-ec").arg(script).arg(perf).text();
+    let theirs =
+        in_private(folder, &script).env("HOME", std::env::var_os("HOME").unwrap()).arg(perf).text();
     assert!(theirs.lines().count() > 5, "{shape}");
     for reader in READERS {
         auxtrace(folder, reader).text();
     }
     for input in ["perf.data", "archive"] {
-        let ours = auxtrace(folder, &format!("{LISTING} {input}")).text();
+        let ours = auxtrace(folder, &format!("{listing} {input}")).text();
         assert_eq!(sorted(&ours), sorted(&theirs), "{shape}, {input}");
     }
 }
 
 #[test]
-#[ignore = "needs perf, and Debian's backports"]
+#[ignore = "needs root, tracefs, perf, and Debian's backports"]
 fn every_shape_lists_the_samples_that_perf_lists() {
     for perf in ["perf".into(), workspace().join("tools/newer-perf")] {
         for shape in ["", "-z", "-o -", "-z -o -", "--threads", "--threads -z"] {
-            assert_reads(&perf, shape);
+            assert_reads(&perf, shape, ("cpu-clock:u", "ip"));
+            assert_reads(&perf, shape, ("raw_syscalls:sys_enter", "trace"));
         }
     }
 }

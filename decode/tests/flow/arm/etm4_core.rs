@@ -112,7 +112,7 @@ impl Core {
             Op::BranchIf(_) if self.one_in(2) => self.atom(false),
             // An IT instruction can make any T32 call conditional.
             Op::Call(_) if self.unit.speculates && self.address(at).thumb && self.one_in(3) => {
-                self.atom(false)
+                self.atom(false);
             }
             Op::BranchIf(to) | Op::Call(to) => {
                 self.atom(true);
