@@ -116,6 +116,10 @@ def export(options: str, is_right: Judge) -> Tool:
     return ours(f"export --format {options}", 1, is_right)
 
 
+def edges(threads: int) -> Tool:
+    return ours("export --format edges", threads, has_every_edge)
+
+
 def branches(threads: int) -> Tool:
     command = f"{{auxtrace}} script --strict {BRANCHES} -j {threads} {{input}}"
     proof = Job(command, has_every_line, keeps="line count")
@@ -123,25 +127,20 @@ def branches(threads: int) -> Tool:
 
 
 def call_trace(threads: int) -> Tool:
-    """The calls are too long to keep. Samples with stacks show that it goes the whole way."""
-    script = f"{{auxtrace}} script --strict -j {threads} {{input}}"
-    proof = Job(
-        f"{script} --itrace=i{SAMPLE_PERIOD}ig1 -F ip,sym",
-        lambda output, truth: output.count("\t") == truth["instructions"] // SAMPLE_PERIOD,
-    )
-    timed = unread(f"{script} --call-trace")
-    return Tool(f"script --call-trace -j {threads}", timed, proof, threads)
+    command = f"{{auxtrace}} script --strict --call-trace -j {threads} {{input}}"
+    proof = Job(command, prints("call_lines"), keeps="line count")
+    return Tool(f"script --call-trace -j {threads}", unread(command), proof, threads)
 
 
-EDGES = export("edges", has_every_edge)
+EDGES = edges(1)
 PACKETS = Tool(
     "stats --packets -j 1",
     Job("{auxtrace} stats --packets --json -j 1 {workload}.pt", has_true_packets),
     threads=1,
 )
 DEMO_REPORT = Tool(
-    "report",
-    Job("{auxtrace} report {input}", names_the_demos_hottest),
+    "report -j 1",
+    Job("{auxtrace} report -j 1 {input}", names_the_demos_hottest),
     Job("{auxtrace} report --json {input}", has_every_instruction),
     threads=1,
     limit_seconds=0.020,
@@ -165,6 +164,7 @@ IPTR = Tool(
     "iptr",
     Job(f"{{peers}}/iptr_edges {BARE}", lambda output, _: int(output) > 0),
     Job(f"{{peers}}/iptr_edges {BARE} --count", has_nearly_every_branch),
+    may_fail=True,
 )
 
 # perf's cheapest full decode prints only errors. Samples show that it goes the whole way.
@@ -175,7 +175,12 @@ PERF = Tool(
     Job(f"{PERF_SCRIPT} --itrace=e", lambda output, _: not output),
     PERF_SAMPLES,
 )
-PERF_BRANCHES = Tool("perf script --itrace=b", unread(f"{PERF_SCRIPT} {BRANCHES}"), PERF_SAMPLES)
+PERF_BRANCHES = Tool(
+    "perf script --itrace=b",
+    unread(f"{PERF_SCRIPT} {BRANCHES}"),
+    Job(f"{PERF_SCRIPT} {BRANCHES}", has_every_line, keeps="line count"),
+)
+# The truth of call traces is perf's own count of lines, with which ours must agree.
 PERF_CALLS = Tool("perf script --call-trace", unread(f"{PERF_SCRIPT} --call-trace"), PERF_SAMPLES)
 PERF_REPORT = Tool(
     "perf report",

@@ -36,7 +36,10 @@ TWO_THREADS = (
     Comparison(run.stats(2), STATS, ARM, target=1.8),
 )
 
-CROWDED = tuple(Comparison(tool(MANY_THREADS), tool(2), ("python", "cc1")) for tool in PARALLEL)
+CROWDED = (
+    *(Comparison(tool(MANY_THREADS), tool(2), PT) for tool in (*PARALLEL, run.edges)),
+    Comparison(run.stats(MANY_THREADS), run.stats(2), ARM),
+)
 
 OTHER_WORKLOADS = (
     Comparison(STATS, run.LIBIPT, UNUSUAL, floor=7),

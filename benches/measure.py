@@ -44,8 +44,9 @@ class Workload:
         self.name = name
         self.programs = programs
         self.truth = json.loads((folder / f"{name}.truth.json").read_text())
-        if (packets := folder / f"{name}.packets.json").exists():
-            self.truth |= json.loads(packets.read_text())
+        for kind in ("packets", "calls"):
+            if (from_a_peer := folder / f"{name}.{kind}.json").exists():
+                self.truth |= json.loads(from_a_peer.read_text())
 
     def arguments(self, job: Job) -> list[str]:
         command = job.command.replace("{input}", self.truth.get("input", "{workload}.data"))

@@ -34,6 +34,8 @@ class Tool:
     threads: int | None = None
     """Peers have none."""
     limit_seconds: float | None = None
+    may_fail: bool = False
+    """Whether its targets hold only where it succeeds."""
 
 
 @dataclass(frozen=True)

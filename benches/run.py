@@ -129,6 +129,8 @@ class Benchmark:
 
 def main(options: argparse.Namespace, scratch: Path) -> None:
     benchmark = Benchmark(options, (options.workloads or scratch).resolve())
+    # A third core would flatter two threads, by taking the thread that joins their results.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     size = "Tiny workloads: the figures mean nothing. " if options.small else ""
     print(f"{size}{describe_machine()}. Medians, with their ranges.", flush=True)
     if absent := [name for name, workload in benchmark.workloads.items() if not workload]:

@@ -73,6 +73,8 @@ def ratio_cells(comparison: Comparison, results: Results) -> dict[str, str]:
         verdicts.append(verdict(f"each {floor:g}", min(map(median, ratios)) >= floor))
     if limit := comparison.ours.limit_seconds:
         verdicts.append(verdict(f"under {limit * 1000:g} ms", slowest < limit))
+    if verdicts and len(ratios) < len(comparison.workloads) and not comparison.peer.may_fail:
+        verdicts = [f"incomplete, with {len(ratios)} of {len(comparison.workloads)} workloads"]
     mean = spread(means, 2) if len(comparison.workloads) > 1 else ""
     return cells | {"Geometric mean": mean, "Target": "; ".join(verdicts)}
 

@@ -21,6 +21,8 @@ SAMPLES = f"--itrace=i{SAMPLE_PERIOD}i -F ip"
 PSB = b"\x02\x82" * 8
 
 STANDARD = ("gzip", "python", "cc1", "arm64", "small", "arm64-small")
+LISTED = ("gzip", "python", "cc1", "small")
+"""Their call traces are compared with perf's."""
 VARIANTS = {"cyc": ["--cyc"], "noretcomp": ["--noretcomp"], "psb0": ["--psb-period", "0"]}
 """`gzip-cyc` is the program of `gzip`, traced with these options."""
 CLANG = ["/usr/bin/clang-19", "-cc1", "-O2", "-S", "-o", "-", "in/unit.c"]
@@ -99,6 +101,11 @@ class Maker:
         packets = self.folder / f"{name}.packets.json"
         if (self.folder / f"{name}.pt").exists() and not packets.exists():
             packets.write_text(self.run([self.programs["peers"] / "libipt_packets", f"{name}.pt"]))
+        calls = self.folder / f"{name}.calls.json"
+        if name in LISTED and not calls.exists():
+            count = f"perf script -i {name}.data --call-trace | wc -l"
+            lines = int(self.run(["bash", "-o", "pipefail", "-c", count]))
+            calls.write_text(json.dumps({"call_lines": lines}))
         return Workload(self.folder, name, self.programs)
 
     def make(self, name: str, kind: str, small: bool) -> None:
