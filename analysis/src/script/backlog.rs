@@ -11,8 +11,9 @@ use crate::crew::Crew;
 
 /// Their text should fit a core's cache.
 const LINES_PER_JOB: usize = 2048;
-/// A page takes memory even if it has few lines.
-const LINES_PER_PAGE: usize = 128;
+/// A page that has few lines may still have the room of a full one.
+const PAGE_BYTES_PER_THREAD: usize = 8 << 20;
+const LEAST_PAGE_BYTES: usize = 64 << 10;
 
 enum Piece {
     /// By their places in the page's listing.
@@ -49,11 +50,15 @@ pub(super) struct Backlog<'a> {
     /// They are used again, for their memory.
     jobs: Vec<Job<'a>>,
     used: usize,
+    /// The memory of the pages that the jobs hold, and its limit.
+    page_bytes: usize,
+    most_page_bytes: usize,
 }
 
 impl<'a> Backlog<'a> {
     pub fn new(plan: &'a Plan<'a>, threads: usize) -> Self {
-        Self { plan, crew: Crew::new(threads), jobs: Vec::new(), used: 0 }
+        let (crew, most_page_bytes) = (Crew::new(threads), threads * PAGE_BYTES_PER_THREAD);
+        Self { plan, crew, jobs: Vec::new(), used: 0, page_bytes: 0, most_page_bytes }
     }
 
     /// `ahead` has passed over all earlier lines, and passes over these.
@@ -67,13 +72,20 @@ impl<'a> Backlog<'a> {
         let reach = self.plan.options.itrace.made;
         let weight = reach.callers.saturating_add(reach.branches).clamp(1, LINES_PER_JOB);
         while !lines.is_empty() {
-            let job = self.job_with_room(ahead.column, out)?;
+            self.job_with_room(ahead.column, out)?;
+            let is_held_already = Arc::strong_count(page) > 1;
+            if !is_held_already {
+                self.page_bytes += page.memory().max(LEAST_PAGE_BYTES);
+            }
+            let job = &mut self.jobs[self.used - 1];
             let some = lines.start..lines.end.min(lines.start + job.room.div_ceil(weight));
-            let for_page = if some.start == 0 { LINES_PER_PAGE } else { 0 };
-            job.room = job.room.saturating_sub(some.len() * weight + for_page);
+            job.room = job.room.saturating_sub(some.len() * weight);
             ahead.pass_over(page, &page.listing.lines[some.clone()]);
             lines.start = some.end;
             job.pieces.push(Piece::Lines(Arc::clone(page), some));
+        }
+        if self.page_bytes >= self.most_page_bytes {
+            self.write_to(out)?;
         }
         Ok(())
     }
@@ -88,6 +100,7 @@ impl<'a> Backlog<'a> {
 
     /// Completes and writes all that it holds.
     pub fn write_to(&mut self, out: &mut impl Write) -> io::Result<()> {
+        self.page_bytes = 0;
         let jobs = &mut self.jobs[..std::mem::take(&mut self.used)];
         self.crew.map(&mut *jobs, Job::complete);
         jobs.iter().try_for_each(|job| out.write_all(&job.completer.lines))
@@ -107,5 +120,33 @@ impl<'a> Backlog<'a> {
             self.used += 1;
         }
         Ok(&mut self.jobs[self.used - 1])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use auxtrace_decode::{OpenOptions, Trace};
+
+    use super::super::Options;
+    use super::super::listing::Shape;
+    use super::super::merge::{Page, Pool};
+    use super::*;
+
+    #[test]
+    fn roomy_pages_with_few_lines_are_not_held_for_long() {
+        let demo = concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/demo/perf.data");
+        let (trace, options) =
+            (Trace::open([demo], &OpenOptions::default()).unwrap(), Options::default());
+        let plan = Plan::new(&trace, &options).unwrap();
+        let (mut backlog, mut ahead) = (Backlog::new(&plan, 2), Completer::new(&plan));
+        let (pool, mut out) = (Pool::default(), Vec::new());
+        for written in ["", "line\nline\n"] {
+            let mut page = Page::default();
+            page.bytes.reserve(PAGE_BYTES_PER_THREAD);
+            page.bytes.extend(b"line\n");
+            page.listing.add_line(page.bytes.len(), Shape::default(), 0);
+            backlog.add_lines(&pool.lend(page), 0..1, &mut ahead, &mut out).unwrap();
+            assert_eq!(out, written.as_bytes());
+        }
     }
 }

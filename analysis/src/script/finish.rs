@@ -16,6 +16,8 @@ use super::tail::Owner;
 pub(super) const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
 /// One thread keeps up with this many, and sharing its work out would cost a tenth more CPU.
 const MOST_WORKERS_PER_COMPLETER: usize = 4;
+/// Lines that may be indented further could fill any amount of memory while they are held back.
+const DEEPEST_HELD_BACK: usize = 256;
 
 /// Where finished lines go.
 pub(super) trait Sheet: Write {
@@ -41,8 +43,10 @@ pub(super) struct Finisher<'a, S> {
 
 impl<'a, S: Sheet> Finisher<'a, S> {
     pub fn new(plan: &'a Plan<'a>, selection: &'a Selection, threads: usize, sheet: S) -> Self {
-        let shares_work =
-            threads > MOST_WORKERS_PER_COMPLETER && plan.lists_lines && !S::COUNTS_LINES;
+        let shares_work = threads > MOST_WORKERS_PER_COMPLETER
+            && plan.options.max_stack <= DEEPEST_HELD_BACK
+            && plan.lists_lines
+            && !S::COUNTS_LINES;
         Self {
             plan,
             sheet,

@@ -177,6 +177,10 @@ impl Listing {
         self.owners[..later].last().map(|(_, track)| *track).unwrap_or_default()
     }
 
+    pub fn memory(&self) -> usize {
+        memory_of(&self.lines) + memory_of(&self.samples) + memory_of(&self.branches)
+    }
+
     pub fn cleared(mut self) -> Self {
         self.lines.clear();
         self.samples.clear();
@@ -184,4 +188,8 @@ impl Listing {
         self.owners.clear();
         self
     }
+}
+
+pub(super) fn memory_of<T>(items: &Vec<T>) -> usize {
+    items.capacity() * size_of::<T>()
 }

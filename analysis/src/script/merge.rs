@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use auxtrace_decode::flow::Chunk;
 
 use super::callers::{Past, Reach, Stacks};
-use super::listing::Listing;
+use super::listing::{Listing, memory_of};
 use super::live::Bookmark;
 use super::records::{Entry, Records};
 
@@ -66,6 +66,11 @@ impl Page {
         }
     }
 
+    /// About how many bytes it takes, used or not.
+    pub fn memory(&self) -> usize {
+        self.bytes.capacity() + memory_of(&self.runs) + self.listing.memory()
+    }
+
     fn start_of(&self, run: usize) -> usize {
         self.runs.get(run).map_or(self.bytes.len(), |(_, start)| *start)
     }
@@ -78,6 +83,10 @@ pub(super) struct Pool(Arc<Mutex<Vec<Page>>>);
 impl Pool {
     pub fn take(&self) -> Page {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default()
+    }
+
+    pub fn lend(&self, page: Page) -> Arc<Loan> {
+        Arc::new(Loan(page, self.clone()))
     }
 
     fn give(&self, Page { mut bytes, mut runs, listing, .. }: Page) {
@@ -146,7 +155,7 @@ impl<'a, 'r, O: Output> Merger<'a, 'r, O> {
             if queue.pages.is_empty() {
                 self.heads.push(Reverse((time, chunk.stream)));
             }
-            let page = Arc::new(Loan(page, self.pool.clone()));
+            let page = self.pool.lend(page);
             queue.pages.push_back((page, repeated.map_or(0..0, |(_, line)| line)));
         } else {
             self.pool.give(page);
