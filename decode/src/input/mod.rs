@@ -24,7 +24,6 @@ use std::sync::OnceLock;
 
 use auxtrace_images::{Files, Images, Mapping};
 use auxtrace_perf_data::{Bytes, TimeConv};
-use rayon::ThreadPoolBuilder;
 
 pub use self::archive::{Archive, ArchiveItem};
 pub use self::error::{OpenError, OpenProblem};
@@ -158,11 +157,7 @@ fn open_loaded(
         Images::new(code::search_paths(paths, input_folder(files, &paths[0]), options))
             .with_files(files.clone());
     let supplied = code::load(options, &mut images)?;
-    let pool = options.threads.map(|it| ThreadPoolBuilder::new().num_threads(it.get()).build());
-    let mut inputs = match pool {
-        Some(Ok(pool)) => pool.install(|| read(loaded, options, &mut images))?,
-        _ => read(loaded, options, &mut images)?,
-    };
+    let mut inputs = read(loaded, options, &mut images)?;
     for input in &mut inputs {
         WarningKind::for_losses(input.facts.losses).for_each(|kind| input.warn(kind));
     }
@@ -206,11 +201,14 @@ fn read(
                 perf::gather(&mut recordings, perf::parse_files(&source, &path, bytes)?);
             }
             InputKind::LldbBundle => others.push(lldb::read(&path, &bytes, options, images)?),
-            InputKind::ArmSnapshot => others.push(snapshot::read(&path, &bytes, options, images)?),
+            InputKind::ArmSnapshot => {
+                let read = || snapshot::read(&path, &bytes, options, images);
+                others.push(coresight::splitting_on(options.threads, read)?);
+            }
             InputKind::RawPt => others.push(Input::raw(&path, bytes)),
         }
     }
-    let recordings = recordings.into_iter().map(|files| perf::read(files, images));
+    let recordings = recordings.into_iter().map(|files| perf::read(files, options.threads, images));
     recordings.chain(others.into_iter().map(Ok)).collect()
 }
 

@@ -8,7 +8,10 @@ mod fragments;
 mod streams;
 mod units;
 
+use std::num::NonZeroUsize;
+
 use auxtrace_perf_data::{AttrFlags, CoreSightInfo, PerfData, TimeConv};
+use rayon::ThreadPoolBuilder;
 
 pub(super) use self::units::Announcement;
 use self::units::Units;
@@ -16,6 +19,17 @@ use super::ring::{Ring, RingKind};
 use super::{Input, OpenProblem, WarningKind};
 use crate::stitch;
 use crate::trace::tells_time;
+
+/// Lets `work` split frames on this many threads, or else on one for each core.
+pub(super) fn splitting_on<T: Send>(
+    threads: Option<NonZeroUsize>,
+    work: impl FnOnce() -> T + Send,
+) -> T {
+    match threads.map(|it| ThreadPoolBuilder::new().num_threads(it.get()).build()) {
+        Some(Ok(pool)) => pool.install(work),
+        _ => work(),
+    }
+}
 
 /// What a recording's records say about its trace.
 pub(super) struct Recorded<'a> {

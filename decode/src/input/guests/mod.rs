@@ -161,7 +161,7 @@ fn read_recording(path: &Path, images: &mut Images) -> Result<Input, OpenError> 
     if !matches!(files::recognise(&bytes), Ok(InputKind::PerfData)) {
         return Err(OpenProblem::NotGuestData.at(&path));
     }
-    let mut input = perf::read(perf::parse_files(images.files(), &path, bytes)?, images)?;
+    let mut input = perf::read(perf::parse_files(images.files(), &path, bytes)?, None, images)?;
     input.facts.warnings.splice(..0, warnings);
     WarningKind::for_losses(input.facts.losses).for_each(|kind| input.warn(kind));
     Ok(input)

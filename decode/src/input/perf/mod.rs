@@ -9,6 +9,8 @@ mod parts;
 mod rings;
 mod series;
 
+use std::num::NonZeroUsize;
+
 use auxtrace_images::Images;
 use auxtrace_perf_data::{
     AttrFlags, AuxFlags, AuxtraceInfo, AuxtraceKind, CoreSightInfo, FeatureId, Misc, PerfData,
@@ -24,7 +26,7 @@ use self::jit::{Clocks, Jit};
 pub(super) use self::parts::Parts;
 pub(super) use self::rings::Rings;
 pub(super) use self::series::{gather, gather_headless};
-use super::coresight::Recorded;
+use super::coresight::{Recorded, splitting_on};
 use super::error::{OpenError, OpenProblem};
 use super::{Input, WarningKind};
 use crate::cs::ThreadIds;
@@ -36,7 +38,11 @@ const RINGS: Limit = Limit::count(1 << 18, "traced CPUs or threads");
 const MAPPINGS: Limit = Limit::count(1 << 24, "mappings");
 
 /// Reads the files of one recording.
-pub(super) fn read(recordings: Vec<Recording>, images: &mut Images) -> Result<Input, OpenError> {
+pub(super) fn read(
+    recordings: Vec<Recording>,
+    threads: Option<NonZeroUsize>,
+    images: &mut Images,
+) -> Result<Input, OpenError> {
     let mut input = Input::new(&recordings[0].path, InputKind::PerfData);
     if let Some(number) = folder::first_missing(&recordings) {
         input.warn(WarningKind::MissingRecordFile(number));
@@ -52,7 +58,7 @@ pub(super) fn read(recordings: Vec<Recording>, images: &mut Images) -> Result<In
         }
         data.records().for_each(|record| scan.visit(data, &record, &mut input.facts));
     }
-    scan.finish(&mut input, images).map_err(|problem| problem.at(&input.path))?;
+    scan.finish(&mut input, threads, images).map_err(|problem| problem.at(&input.path))?;
     input.facts.recordings = recordings;
     Ok(input)
 }
@@ -151,7 +157,12 @@ impl<'a> Scan<'a> {
         self.first_unreadable.get_or_insert_with(|| error.to_string());
     }
 
-    fn finish(self, input: &mut Input, images: &mut Images) -> Result<(), OpenProblem> {
+    fn finish(
+        self,
+        input: &mut Input,
+        threads: Option<NonZeroUsize>,
+        images: &mut Images,
+    ) -> Result<(), OpenProblem> {
         let count = |kind| input.facts.record_counts.get(&kind).copied().unwrap_or(0);
         let mappings = count(RecordType::MMAP) + count(RecordType::MMAP2);
         MAPPINGS.check(mappings).and(RINGS.check(self.rings.count())).map_err(OpenProblem::Io)?;
@@ -178,7 +189,8 @@ impl<'a> Scan<'a> {
                     rings: self.rings.finish(info.snapshot, thread, None),
                     info,
                 };
-                timed &= recorded.apply(input)? || input.streams.is_empty();
+                timed &=
+                    splitting_on(threads, || recorded.apply(input))? || input.streams.is_empty();
             }
             _ if self.rings.is_empty() => input.warn(WarningKind::NoAuxData),
             Some(AuxtraceInfo::IntelPt(info)) => {
@@ -248,7 +260,9 @@ mod tests {
             let mut input = Input::new(Path::new(""), InputKind::PerfData);
             input.facts.count(RecordType::MMAP, 1);
             input.facts.count(RecordType::MMAP2, count - 1);
-            Scan::new(&data).finish(&mut input, &mut Images::default()).map_err(|it| it.to_string())
+            Scan::new(&data)
+                .finish(&mut input, None, &mut Images::default())
+                .map_err(|it| it.to_string())
         };
         assert_eq!(finish(1 << 24), Ok(()));
         assert_eq!(finish((1 << 24) + 1).unwrap_err(), "it is over the limit of 16777216 mappings");

@@ -48,7 +48,7 @@ impl Parts {
         if !is_last {
             scan.rings.drop_early_records();
         }
-        scan.finish(&mut input, images)?;
+        scan.finish(&mut input, None, images)?;
         if !is_last {
             self.copy_lasting(data)?;
         }
