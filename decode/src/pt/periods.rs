@@ -29,12 +29,10 @@ impl Flow<'_, '_> {
             let end = find_psb(&bytes[body..chunk_end]).map_or(chunk_end, |at| body + at);
             let next = Header::read(bytes, end, errata);
             let next_tsc = next.host_tsc(self.engine.settings.trace, task.chunk.stream, self.base);
-            let is_sound = self.synchronise(start, &header, next_tsc);
+            self.synchronise(start, &header, next_tsc);
             self.engine.open();
             self.reader = Reader::new(bytes, header.end.min(end), end, errata);
-            if is_sound {
-                self.decode_period(ends_run && end == chunk_end);
-            }
+            self.decode_period(ends_run && end == chunk_end);
             (start, header) = (end, next);
         }
         if !ends_run {
@@ -45,8 +43,8 @@ impl Flow<'_, '_> {
         }
     }
 
-    /// Acts on the PSB+ at `start`, and returns whether it can be believed.
-    fn synchronise(&mut self, start: usize, header: &Header, next_tsc: Option<u64>) -> bool {
+    /// Acts on the PSB+ at `start`.
+    fn synchronise(&mut self, start: usize, header: &Header, next_tsc: Option<u64>) {
         let (bytes, errata) = (self.reader.bytes, self.reader.errata);
         self.packet_start = start;
         self.flush_notices();
@@ -54,14 +52,13 @@ impl Flow<'_, '_> {
         let ip = header.ip.filter(|_| header.complete && !self.is_enabled_next());
         self.run_to_sync(header, ip);
         let modes = header.mode.zip(self.engine.locator.mode());
-        let is_sound =
-            !self.engine.following || modes.is_none_or(|(stated, known)| stated == known);
-        if !is_sound {
+        if self.engine.following && modes.is_some_and(|(stated, known)| stated != known) {
             self.fail(ErrorCause::UnexpectedPacket);
         }
 
         self.engine.stack.clear();
-        self.engine.locator.set_mode(header.mode.or(self.engine.locator.mode()));
+        // A chunk that began here would know no earlier mode.
+        self.engine.locator.set_mode(header.mode);
         self.engine.limit_caches();
         self.last_ip = header.ip.unwrap_or(0);
         self.pending = Pending::default();
@@ -86,13 +83,12 @@ impl Flow<'_, '_> {
         self.engine.report(&Event::Sync { offset: self.offset(), ip });
         self.report_new_ratio(ratio);
         match ip {
-            Some(_) if self.engine.following || !is_sound => {}
+            Some(_) if self.engine.following => {}
             Some(ip) if self.follows_code() => self.begin(ip, BeginCause::Synchronised),
             Some(ip) => self.recover_at(ip),
             None if header.complete => self.idle = Idle::Disabled,
             None => self.idle = Idle::Lost,
         }
-        is_sound
     }
 
     /// Finishes the period before a PSB+, whose address is `ip`.

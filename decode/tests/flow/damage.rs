@@ -77,8 +77,14 @@ fn the_fup_that_shows_flow_to_be_lost_also_finds_it() {
 }
 
 #[test]
-fn a_psb_that_contradicts_the_mode_is_not_believed() {
-    let case = case(LOOP, "psb+ a; tnt T; psb; mode 32; fup a; psbend; tnt TT; psb+ c; pgd");
-    let flow = case.describe(&record::<false>(&Decoder::new(&case.trace())), false);
-    assert_eq!(flow, "[begin] a b [unexpected_packet at 26] [begin] c [end]");
+fn a_psb_that_contradicts_the_mode_is_an_error() {
+    case(LOOP, "psb+ a; tnt T; psb; mode 32; fup a; psbend; tnt TN; pgd")
+        .gives("[begin] a b [unexpected_packet at 26] [begin] a b a b c [end]");
+}
+
+#[test]
+fn a_damaged_mode_does_not_outlast_its_period() {
+    let code = "a: syscall; b: rex-nop; c: syscall";
+    case(code, "psb+; mode 32; pge a; pgd; psb+; pge b; pgd")
+        .gives("[begin] a [end] [begin] b c [end]");
 }
