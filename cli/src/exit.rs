@@ -55,6 +55,11 @@ pub fn status(result: anyhow::Result<Outcome>) -> ExitCode {
         #[cfg(target_os = "linux")]
         Ok(Outcome::Program(status)) => status.into(),
         Err(error) if error.chain().any(is_closed_pipe) => ExitCode::SUCCESS,
+        // Only standard output has no name to give.
+        Err(error) if io_kind(error.as_ref()) == Some(io::ErrorKind::StorageFull) => {
+            complain(format!("cannot write the output: {error}"));
+            ExitCode::FAILURE
+        }
         Err(error) if error.chain().any(is_lost_page) => {
             complain(format!("{error}: {}", shrank("an input")));
             ExitCode::FAILURE
@@ -81,11 +86,14 @@ fn is_lost_page(error: &(dyn std::error::Error + 'static)) -> bool {
 }
 
 fn is_closed_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
-    let kind = match error.downcast_ref::<serde_json::Error>() {
+    io_kind(error) == Some(io::ErrorKind::BrokenPipe)
+}
+
+fn io_kind(error: &(dyn std::error::Error + 'static)) -> Option<io::ErrorKind> {
+    match error.downcast_ref::<serde_json::Error>() {
         Some(error) => error.io_error_kind(),
         None => error.downcast_ref().map(io::Error::kind),
-    };
-    kind == Some(io::ErrorKind::BrokenPipe)
+    }
 }
 
 /// The error and its causes, without those that it quotes already.

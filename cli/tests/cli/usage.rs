@@ -42,6 +42,21 @@ fn a_selection_that_the_trace_cannot_answer_is_refused() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_full_disk_is_blamed_on_the_output() {
+    for arguments in ["script", "dump", "stats", "report --json", "calls", "export --format edges"]
+    {
+        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+        let mut command = auxtrace();
+        command.args(arguments.split(' ')).arg(demo("perf.data")).stdout(full);
+        let output = command.env_remove("DEBUGINFOD_URLS").output().unwrap();
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(1), "{arguments}");
+        assert!(stderr.contains("cannot write the output: No space"), "{arguments}: {stderr}");
+    }
+}
+
+#[test]
 fn a_closed_pipe_ends_every_command_quietly() {
     for arguments in ["script", "dump", "stats", "stats --json", "report", "report --json"] {
         let (reader, writer) = io::pipe().unwrap();
