@@ -30,7 +30,7 @@ def test_the_default_cluster_stays_on_loopback_and_stops_on_ctrl_c(tmp_path: Pat
     output = tmp_path / "out" / "report"
     output.parent.mkdir()
     command = [FLEET, "--auxtrace", hanging, "-o", output, DEMO / "perf.data", "--", "report"]
-    process = psutil.Popen(command)
+    process = psutil.Popen(["env", "--default-signal=INT", *command])
     try:
         wait_until((tmp_path / "started").exists)
         family = [process, *process.children(recursive=True)]

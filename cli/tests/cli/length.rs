@@ -10,7 +10,7 @@ use nix::pty::{Winsize, openpty};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{Scratch, auxtrace};
+use crate::support::{Scratch, auxtrace, shell_with_auxtrace};
 
 const PERIOD_BYTES: usize = 4 << 10;
 /// `jnz` to itself, and `jmp rax`.
@@ -39,7 +39,10 @@ fn endless() -> Scratch {
 }
 
 fn command(scratch: &Scratch, arguments: &str) -> Command {
-    let mut command = auxtrace();
+    // Tests that a shell runs in the background inherit an ignored SIGINT.
+    let heed = "env --default-signal=INT";
+    let script = format!(r#"{heed} true 2>/dev/null && exec {heed} "$@"; exec "$@""#);
+    let mut command = shell_with_auxtrace(&script);
     command.current_dir(scratch.path("")).env("TERM", "xterm").stdin(Stdio::null());
     command.args(arguments.split(' ')).args(["-j1", "pt", "--raw", "code:0x1000"]);
     command
@@ -47,7 +50,10 @@ fn command(scratch: &Scratch, arguments: &str) -> Command {
 
 /// A `script` that has printed a line, and soon waits for the rest to be read.
 fn held_up_listing(scratch: &Scratch) -> (Child, BufReader<ChildStdout>) {
-    let mut command = command(scratch, "script --itrace=b -F ip");
+    held_up(command(scratch, "script --itrace=b -F ip"))
+}
+
+fn held_up(mut command: Command) -> (Child, BufReader<ChildStdout>) {
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut out = BufReader::new(child.stdout.take().unwrap());
     assert_ne!(out.read_line(&mut String::new()).unwrap(), 0);
@@ -87,6 +93,14 @@ fn end(child: &mut Child, signal: Signal) {
     assert_eq!(child.wait().unwrap().signal(), Some(signal as i32));
 }
 
+#[cfg(target_os = "linux")]
+fn end_with_peak_mb(child: &mut Child) -> usize {
+    let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+    end(child, Signal::SIGKILL);
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    peak.trim_end_matches("kB").trim().parse::<usize>().unwrap() >> 10
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 fn trace_that_has_been_decoded_does_not_stay_resident() {
@@ -97,11 +111,22 @@ fn trace_that_has_been_decoded_does_not_stay_resident() {
     let trace = [idle.repeat((TRACE_MB << 20) / idle.len()), period(0, 4000).repeat(8)].concat();
     let scratch = with_trace(&trace);
     let (mut child, _out) = held_up_listing(&scratch);
-    let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
-    end(&mut child, Signal::SIGKILL);
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    let peak_mb = peak.trim_end_matches("kB").trim().parse::<usize>().unwrap() >> 10;
+    let peak_mb = end_with_peak_mb(&mut child);
     assert!(peak_mb < TRACE_MB * 2 / 3, "{peak_mb} MB");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn deeply_indented_lines_are_not_held_back() {
+    // `jnz` over a `ret` to a `call` of the start.
+    let recursion = [0x75, 0x01, 0xc3, 0xe8, 0xf8, 0xff, 0xff, 0xff];
+    let scratch = Scratch::with(&[("pt", &period(0, 1000).repeat(4)), ("code", &recursion)]);
+    let mut command = auxtrace();
+    let arguments = "script --call-trace --max-stack 5000 -j5 pt --raw code:0x1000";
+    command.current_dir(scratch.path("")).args(arguments.split(' '));
+    let (mut child, _out) = held_up(command);
+    let peak_mb = end_with_peak_mb(&mut child);
+    assert!(peak_mb < 128, "{peak_mb} MB");
 }
 
 #[test]
