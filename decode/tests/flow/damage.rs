@@ -1,9 +1,6 @@
 //! Lost packets, corrupt packets and missing code. A PSB+ with an address takes 25 bytes here.
 
-use auxtrace_decode::Decoder;
-
 use crate::builder::case;
-use crate::recorder::record;
 
 const LOOP: &str = "a: nop; b: jcc a; c: syscall";
 
