@@ -7,6 +7,7 @@ mod printf;
 pub(crate) mod scheduler;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use auxtrace_decode::Trace;
 use auxtrace_perf_data::{Event, PerfData, Record, RecordType, Sample};
@@ -28,6 +29,18 @@ struct Catalogue {
 }
 
 impl Catalogue {
+    /// One for each file. In a folder, files of records have no features, and follow their header.
+    fn of_each_file(trace: &Trace) -> Vec<Arc<Self>> {
+        let mut latest = Arc::default();
+        let catalogues = trace.recordings().iter().map(|recording| {
+            if recording.data.features().iter().next().is_some() {
+                latest = Arc::new(Self::new(&recording.data));
+            }
+            Arc::clone(&latest)
+        });
+        catalogues.collect()
+    }
+
     fn new(file: &PerfData) -> Self {
         let Some(data) = file.features().tracing_data() else { return Self::default() };
         let string = |line: &str| {
@@ -61,8 +74,7 @@ impl Catalogue {
 /// The tracepoints whose samples cannot be printed as their formats ask, a line each.
 pub fn warnings(trace: &Trace) -> Vec<String> {
     let mut all = Vec::new();
-    for recording in trace.recordings() {
-        let catalogue = Catalogue::new(&recording.data);
+    for (recording, catalogue) in trace.recordings().iter().zip(Catalogue::of_each_file(trace)) {
         let events = recording.data.events().iter().filter(|event| is_tracepoint(event));
         all.extend(events.filter_map(|event| catalogue.complaint(event)));
     }
@@ -78,7 +90,7 @@ fn is_tracepoint(event: &Event) -> bool {
 /// The tracepoints of all a trace's recordings.
 pub(crate) struct Tracepoints<'a> {
     trace: &'a Trace,
-    catalogues: Vec<Catalogue>,
+    catalogues: Vec<Arc<Catalogue>>,
 }
 
 /// One sample of a tracepoint.
@@ -93,8 +105,7 @@ pub(crate) struct Hit<'a> {
 
 impl<'a> Tracepoints<'a> {
     pub fn new(trace: &'a Trace) -> Self {
-        let catalogues = trace.recordings().iter().map(|it| Catalogue::new(&it.data)).collect();
-        Self { trace, catalogues }
+        Self { trace, catalogues: Catalogue::of_each_file(trace) }
     }
 
     /// `None` unless `event`, of the `file`th recording, is a tracepoint with a format.
