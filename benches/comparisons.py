@@ -47,6 +47,9 @@ OTHER_WORKLOADS = (
     Comparison(run.PACKETS, run.LIBIPT_PACKETS, ("kvm-host-guest",)),
     Comparison(run.stats(2), STATS, (*UNUSUAL, "ric-fib")),
     Comparison(run.stats_judged_by_perf(2), run.stats_judged_by_perf(1), ("threads",)),
+    # Listings come nearest to the limit of memory with a few threads.
+    Comparison(run.branches(4), run.branches(2), ("cc1",)),
+    Comparison(run.call_trace(5), run.call_trace(2), ("cc1",)),
 )
 
 ANALYSES = tuple(

@@ -7,10 +7,16 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const HUGE_PAGE: usize = 2 << 20;
 const SMALLEST_PAGE: usize = 4 << 10;
 const LARGE: usize = 512 << 10;
+/// A smaller block would waste most of its huge pages, which many threads' blocks cannot afford.
+const FILLS_HUGE_PAGES: usize = 2 * HUGE_PAGE;
+
+/// How many more of the smaller blocks may have huge pages all the same.
+static FAVOURS: AtomicUsize = AtomicUsize::new(24);
 
 struct Allocator;
 
@@ -74,16 +80,20 @@ unsafe impl GlobalAlloc for Allocator {
             _ => unsafe {
                 let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
                 if !moved.is_null() {
-                    advise(moved, new);
+                    advise(moved, new.filter(|_| size >= FILLS_HUGE_PAGES || take_favour()));
                     ptr::copy_nonoverlapping(block, moved, size.min(layout.size()));
                     self.dealloc(block, layout);
                 }
                 return moved;
             },
         };
-        advise(moved, new);
+        advise(moved, new.filter(|_| size >= FILLS_HUGE_PAGES));
         moved
     }
+}
+
+fn take_favour() -> bool {
+    FAVOURS.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
 }
 
 /// Only blocks that grow get huge pages, since they are filled from the start. Others may be sparse.

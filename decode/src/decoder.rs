@@ -186,7 +186,9 @@ impl<'a> Decoder<'a> {
         if tsc == 0 || self.ignore_time { 0 } else { self.trace.time_of(tsc) }
     }
 
-    pub(crate) fn cache_cap(&self) -> usize {
+    /// What each worker's cache may take.
+    #[doc(hidden)]
+    pub fn cache_cap(&self) -> usize {
         let usual = || OWN_CACHE_BYTES + SHARED_CACHE_BYTES / self.threads().max(1);
         self.cache_bytes.unwrap_or_else(usual)
     }

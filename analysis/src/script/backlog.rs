@@ -12,7 +12,7 @@ use crate::crew::Crew;
 /// Their text should fit a core's cache.
 const LINES_PER_JOB: usize = 2048;
 /// A page that has few lines may still have the room of a full one.
-const PAGE_BYTES_PER_THREAD: usize = 8 << 20;
+const PAGE_BYTES_PER_THREAD: usize = 4 << 20;
 const LEAST_PAGE_BYTES: usize = 64 << 10;
 
 enum Piece {

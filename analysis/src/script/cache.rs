@@ -12,8 +12,9 @@ use super::listing::Shape;
 use super::snippet::Snippet;
 use crate::by_path;
 
-/// Past this size the cache starts afresh.
-const MAX_BYTES: usize = 32 << 20;
+/// Past this size, and its share of what follows, a worker's cache starts afresh.
+const OWN_BYTES: usize = 10 << 20;
+const SHARED_BYTES: usize = 30 << 20;
 
 /// The address space, and the flags of every line. Its spare value keeps a slot at 32 bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -97,9 +98,18 @@ pub(super) struct Cache {
     path_shapes: Vec<(Shape, u32)>,
     /// Each path's part of `path_lines`.
     paths: Table,
+    most_bytes: usize,
 }
 
 impl Cache {
+    pub fn for_one_of(threads: usize) -> Self {
+        Self { most_bytes: OWN_BYTES + SHARED_BYTES / threads.max(1), ..Self::default() }
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self { most_bytes: self.most_bytes, ..Self::default() };
+    }
+
     /// Finds `path`'s lines, for which `next` stands for where it led.
     #[inline]
     pub fn lines(&self, path: Path<'_>, next: u64, scope: Scope) -> Option<Span<usize>> {
@@ -139,8 +149,8 @@ impl Cache {
         mut render: impl FnMut(Range<'_>, &mut Bodies),
     ) -> Span<usize> {
         let key = Key { start: path.start(), next, scope };
-        if self.bytes() > MAX_BYTES {
-            *self = Self::default();
+        if self.bytes() > self.most_bytes {
+            self.clear();
         }
         let first = self.path_lines.len() as u32;
         let mut before = 0;

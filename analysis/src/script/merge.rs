@@ -18,6 +18,7 @@ use super::records::{Entry, Records};
 type Key = (u64, usize);
 
 const END: Key = (u64::MAX, usize::MAX);
+const USUAL_PAGE_BYTES: usize = 4 << 20;
 
 /// Takes lines and records in their final order.
 pub(super) trait Output {
@@ -90,6 +91,8 @@ impl Pool {
     }
 
     fn give(&self, Page { mut bytes, mut runs, listing, .. }: Page) {
+        // Or else every page would come to be as large as the largest.
+        bytes.shrink_to(bytes.len().max(USUAL_PAGE_BYTES));
         bytes.clear();
         runs.clear();
         let page = Page { bytes, runs, listing: listing.cleared(), ..Page::default() };

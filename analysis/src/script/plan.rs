@@ -30,8 +30,11 @@ use crate::{Problems, UnknownFunction};
 /// A byte of trace can become thousands of text, and several chunks are held at a time.
 const INSTRUCTIONS_CHUNK_BYTES: usize = 2 << 10;
 const BRANCHES_CHUNK_BYTES: usize = 8 << 10;
-const CALLS_CHUNK_BYTES: usize = 16 << 10;
+const CALLS_CHUNK_BYTES: usize = 8 << 10;
 const SPARSE_CHUNK_BYTES: usize = 32 << 10;
+/// A worker's cache of code, to leave room for its text: its own part, and one that all share out.
+const OWN_CODE_BYTES: usize = 18 << 20;
+const SHARED_CODE_BYTES: usize = 64 << 20;
 /// A guess at the instructions for each line, and the factor by which a guess that fell short grows.
 const INSTRUCTIONS_PER_LINE: u64 = 256;
 
@@ -142,7 +145,10 @@ impl<'a> Plan<'a> {
             Rate::Never => BRANCHES_CHUNK_BYTES,
             _ => INSTRUCTIONS_CHUNK_BYTES,
         };
+        let usual = decoder.cache_cap();
+        let beside_text = OWN_CODE_BYTES + SHARED_CODE_BYTES / decoder.threads().max(1);
         decoder
+            .cache_bytes(if is_sparse { usual } else { usual.min(beside_text) })
             .selection(selection.clone())
             .detail(detail)
             .ignore_time(self.options.itrace.timeless)
@@ -253,7 +259,7 @@ impl<'a> Plan<'a> {
             }
             merger.push(chunk, page)
         };
-        let printer = || Printer::new(self, known, Some(&pool));
+        let printer = || Printer::new(self, known, Some(&pool), decoder.threads());
         let printers = if self.follows_stacks {
             let workers = decoder.run(
                 || Stacked::new(self, printer(), &self.functions),
@@ -304,7 +310,7 @@ impl<'a> Plan<'a> {
         let mut streams: Vec<_> = self.bookmarks.iter().map(|it| it.carry).collect();
         let (mut carries, starts) = (Vec::new(), Starts::default());
         let Ok(_) = decoder.run(
-            || Printer::new(self, (known, &starts), None),
+            || Printer::new(self, (known, &starts), None, decoder.threads()),
             |chunk, (_, end)| {
                 let state = &mut streams[chunk.stream];
                 carries.push(std::mem::replace(state, add(*state, end)));

@@ -65,6 +65,7 @@ impl<'a> Printer<'a> {
         plan: &'a Plan<'a>,
         (carries, starts): (&'a [Carry], &'a Starts),
         pool: Option<&'a Pool>,
+        threads: usize,
     ) -> Self {
         let is_every = plan.rate == Rate::Instructions(1);
         Self {
@@ -75,7 +76,7 @@ impl<'a> Printer<'a> {
             lists_branches: pool.is_some() && plan.reach().branches != 0,
             may_copy: !(is_every && plan.layouts.instructions.deferred.is_some()
                 || plan.options.itrace.branches && plan.layouts.branches.deferred.is_some()),
-            cache: Cache::default(),
+            cache: Cache::for_one_of(threads),
             voices: Vec::new(),
             sampler: Sampler::new(plan.rate, plan.meters, Carry::default()),
             stream: 0,
@@ -310,7 +311,8 @@ impl Consumer for Printer<'_> {
     }
 
     fn release(&mut self, _code: Code<'_>) {
-        (self.cache, self.voices) = Default::default();
+        self.cache.clear();
+        self.voices = Vec::new();
     }
 }
 
