@@ -121,6 +121,9 @@ impl Flow<'_, '_> {
     /// Passes over branches for as long as they stay where there is no code.
     fn skip_codeless(&mut self) {
         let Some(codeless) = self.codeless() else { return };
+        if !self.clock.has_cyc && !self.clock.after_cyc {
+            self.last_ip = self.reader.skip_branches_to(&codeless, self.last_ip);
+        }
         loop {
             self.gather(self.reader.position, false, true);
             for (batch, &end) in self.gathered.batches().iter().zip(&self.gathered.starts[1..]) {

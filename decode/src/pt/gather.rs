@@ -174,7 +174,7 @@ pub(super) fn tip_len(header: u8) -> usize {
 }
 
 #[inline]
-fn expand(header: u8, payload: u64, last_ip: u64) -> u64 {
+pub(super) fn expand(header: u8, payload: u64, last_ip: u64) -> u64 {
     let compression = usize::from(header >> 5);
     let sign = ((payload << 16) as i64 >> 63) as u64;
     let (high, mask) =

@@ -1,9 +1,11 @@
 //! Reads the packets of one PSB period, undoing the errata that garble their bytes.
 
+use std::ops::Range;
+
 use auxtrace_pt_packets::{Context, Packet, ParseError, parse};
 
 use super::errata::Errata;
-use super::gather::{cyc, other_packets, tip_len};
+use super::gather::{cyc, expand, other_packets, tip_len};
 
 pub(crate) struct Reader<'a> {
     pub bytes: &'a [u8],
@@ -67,6 +69,37 @@ impl<'a> Reader<'a> {
             has_branch = true;
         }
         has_branch
+    }
+
+    /// Skips short TNTs, padding, and TIPs to `addresses`, and gives the last IP. It may stop early.
+    ///
+    /// A mask of where TIPs may start in the next 64 bytes leaves each TIP little to wait for.
+    pub fn skip_branches_to(&mut self, addresses: &Range<u64>, mut last_ip: u64) -> u64 {
+        const LOW_BITS_TO_TOP: u64 = 0x0102_0408_1020_4080;
+        let bytes = &self.bytes[..self.end];
+        while let Some(ahead) = bytes.get(self.position..).and_then(<[u8]>::first_chunk::<72>) {
+            let others = ahead[..64].as_chunks().0.iter().rev().fold(0, |later, word| {
+                let others = other_packets(u64::from_le_bytes(*word));
+                later << 8 | others.wrapping_mul(LOW_BITS_TO_TOP) >> 56
+            });
+            let mut at = 0;
+            while at < 64
+                && let rest @ 1.. = others >> at
+            {
+                at += rest.trailing_zeros() as usize;
+                let Some(&[header, ref payload @ ..]) = ahead[at..].first_chunk::<9>() else {
+                    break;
+                };
+                let address = expand(header, u64::from_le_bytes(*payload), last_ip);
+                if tip_len(header) == 0 || address == 0 || !addresses.contains(&address) {
+                    self.position += at;
+                    return last_ip;
+                }
+                (at, last_ip) = (at + tip_len(header), address);
+            }
+            self.position += at.max(64);
+        }
+        last_ip
     }
 
     /// Reads a CYC of the usual kind, if that is next.
@@ -137,6 +170,33 @@ mod tests {
             let read: Vec<_> = reader.at(0).whole_packets().take_while(is_skipped).collect();
             prop_assert_eq!(reader.skip_tnts(), read.iter().any(|it| *it != Packet::Pad));
             prop_assert_eq!(reader.position, read.len());
+        }
+
+        #[test]
+        fn branches_are_skipped_up_to_another_packet_or_address(
+            packets in prop::collection::vec(prop_oneof![
+                30 => (0..128_u8).prop_map(|it| vec![it * 2]),
+                20 => any::<[u8; 2]>().prop_map(|it| vec![0x2d, it[0], it[1]]),
+                5 => (0..40_u8).prop_map(|it| vec![0x4d, 2, 3, it, 0]),
+                5 => Just(vec![0xcd, 2, 2, 2, 0, 0, 0, 0, 0]),
+                1 => any::<u8>().prop_map(|it| vec![it]),
+            ], 0..150),
+        ) {
+            let bytes = [packets.concat(), vec![0xff; 80]].concat();
+            let addresses = 0x100..38 << 16;
+            let mut reader = Reader::new(&bytes, 0, bytes.len(), Errata::default());
+            let (mut plain, mut expected) = (reader.at(0), (0, 0x1_0000));
+            while let Some(Ok(packet)) = plain.next() {
+                let ip = match packet {
+                    Packet::Pad | Packet::ShortTnt(_) => Some(expected.1),
+                    Packet::Tip(ip) => ip.expand(expected.1).filter(|it| addresses.contains(it)),
+                    _ => None,
+                };
+                let Some(ip) = ip else { break };
+                expected = (plain.position, ip);
+            }
+            let last_ip = reader.skip_branches_to(&addresses, 0x1_0000);
+            prop_assert_eq!((reader.position, last_ip), expected);
         }
     }
 }
