@@ -9,24 +9,36 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::table::Table;
+use super::tally::summed;
 use crate::Problems;
+use crate::crew::Crew;
 use crate::parts::{Kind, Part};
 
 /// How often each branch was taken, over any number of traces.
 #[derive(Debug, Default)]
 pub struct Edges {
-    counts: FxHashMap<(u64, u64), u64>,
+    /// In order.
+    counts: Vec<Counted>,
+    threads: usize,
 }
+
+type Counted = ((u64, u64), u64);
+
+const EDGES_PER_JOB: usize = 4096;
 
 impl Edges {
     /// Runs `decoder` and adds the branches that it finds. Returns what could not be decoded.
     pub fn add(&mut self, decoder: &Decoder<'_>) -> Problems {
         let Ok(counters) = decoder.run(EdgeCounter::default, |_, ()| Ok::<(), Infallible>(()));
         let mut problems = Problems::default();
-        for counter in counters {
-            super::add_counts(&mut self.counts, counter.edges.counts);
+        for counter in &counters {
             problems.merge(&counter.problems);
         }
+        self.threads = decoder.threads();
+        let crew = Crew::new(self.threads);
+        let mut lists = crew.map(counters, |counter| sorted(counter.edges));
+        lists.push(std::mem::take(&mut self.counts));
+        self.counts = merged(&lists, &crew);
         problems
     }
 
@@ -34,13 +46,33 @@ impl Edges {
     pub fn part(decoder: &Decoder<'_>) -> Part {
         let mut edges = Self::default();
         let problems = edges.add(decoder);
-        Part::new::<Sharded>(decoder, &problems, (), Sums(edges.counts))
+        Part::new::<Sharded>(decoder, &problems, (), Sums(edges.counts.into_iter().collect()))
     }
 
     /// Writes a `FROM TO COUNT` line for each, in order of the addresses, which are hexadecimal.
     pub fn write(&self, out: impl Write) -> io::Result<()> {
-        write_edges(self.counts.iter().map(|(&edge, &count)| (edge, count)).collect(), out)
+        write_in_order(&self.counts, &Crew::new(self.threads), out)
     }
+}
+
+fn sorted(counts: impl IntoIterator<Item = Counted>) -> Vec<Counted> {
+    let mut list = Vec::from_iter(counts);
+    list.sort_unstable();
+    list
+}
+
+/// Each job adds up one span of addresses from all the lists, which are in order.
+fn merged(lists: &[Vec<Counted>], crew: &Crew) -> Vec<Counted> {
+    let Some(longest) = lists.iter().max_by_key(|list| list.len()) else { return Vec::new() };
+    let start = |list: &[Counted], job: usize| match longest.get(job * EDGES_PER_JOB) {
+        Some(_) if job == 0 => 0,
+        Some((border, _)) => list.partition_point(|(edge, _)| edge < border),
+        None => list.len(),
+    };
+    let spans = crew.map(0..longest.len().div_ceil(EDGES_PER_JOB), |job| {
+        summed(lists.iter().flat_map(|list| &list[start(list, job)..start(list, job + 1)]).copied())
+    });
+    spans.concat()
 }
 
 pub(crate) struct Sharded;
@@ -71,23 +103,30 @@ impl Kind for Sharded {
     }
 
     fn finish((): (), sums: Sums) -> Edges {
-        Edges { counts: sums.0 }
+        Edges { counts: sorted(sums.0), threads: 1 }
     }
 }
 
-pub(super) fn write_edges(
-    mut edges: Vec<((u64, u64), u64)>,
-    mut out: impl Write,
-) -> io::Result<()> {
-    edges.sort_unstable();
-    edges.iter().try_for_each(|((from, to), count)| writeln!(out, "{from:x} {to:x} {count}"))
+pub(super) fn write_edges(edges: Vec<Counted>, out: impl Write) -> io::Result<()> {
+    write_in_order(&sorted(edges), &Crew::new(1), out)
+}
+
+fn write_in_order(edges: &[Counted], crew: &Crew, mut out: impl Write) -> io::Result<()> {
+    let lines = |edges: &[Counted]| {
+        let mut text = Vec::new();
+        for ((from, to), count) in edges {
+            writeln!(text, "{from:x} {to:x} {count}")?;
+        }
+        io::Result::Ok(text)
+    };
+    crew.stream(edges.chunks(EDGES_PER_JOB), lines).try_for_each(|text| out.write_all(&text?))
 }
 
 #[derive(Default)]
 struct EdgeCounter {
     /// By path, start and next address.
     visits: Table<3>,
-    edges: Edges,
+    edges: FxHashMap<(u64, u64), u64>,
     stream: usize,
     problems: Problems,
 }
@@ -134,9 +173,29 @@ impl Consumer for EdgeCounter {
             for (at, branch) in ranges.enumerate().filter_map(|(at, it)| Some((at, it.branch()?))) {
                 if branch.taken && !branch.ends_trace {
                     let to = if at == last { next } else { branch.to };
-                    *self.edges.counts.entry((branch.from, to)).or_default() += count;
+                    *self.edges.entry((branch.from, to)).or_default() += count;
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn lists_that_span_several_jobs_add_up() {
+        let list = |range: std::ops::Range<u64>, step| {
+            range.step_by(step).map(|it| ((it / 2, it % 2), it)).collect::<Vec<_>>()
+        };
+        let lists = [list(0..30_000, 7), list(100..20_000, 2), Vec::new(), list(8000..9000, 1)];
+        let mut expected = BTreeMap::new();
+        for (edge, count) in lists.iter().flatten() {
+            *expected.entry(*edge).or_default() += count;
+        }
+        assert_eq!(merged(&lists, &Crew::new(3)), Vec::from_iter(expected));
     }
 }
