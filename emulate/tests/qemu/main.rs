@@ -13,7 +13,7 @@ use std::process::Command;
 
 use auxtrace_emulate::qemu::{Options, Run};
 
-use crate::rig::{TARGETS, TOOLS, Way, each_way, emulate, environment, succeed};
+use crate::rig::{Outcome, TARGETS, TOOLS, Way, each_way, emulate, environment, succeed};
 
 #[test]
 #[ignore = "needs QEMU, cross compilers and mktrace"]
@@ -60,10 +60,15 @@ fn a_crash_ends_at_the_faulting_instruction() {
 #[test]
 #[ignore = "needs QEMU and cross compilers"]
 fn a_call_to_a_null_pointer_shows_its_target() {
-    each_way("null", |run| {
+    let check = |run: &Outcome| {
         assert!(run.seen.left_at.contains(&0), "{:x?}", run.seen.left_at);
         assert_eq!((run.status.signal(), run.litter), (Some(libc::SIGSEGV), 0));
-    });
+    };
+    each_way("null", check);
+    // Now and then the thread crashes before the log has its ID.
+    for target in TARGETS.iter().cycle().take(20) {
+        check(&emulate(target, &target.standalone, "null", Way::ForcedLog));
+    }
 }
 
 #[test]

@@ -281,6 +281,9 @@ impl Log {
         steps: &mut impl Steps,
     ) -> io::Result<()> {
         self.is_recording = false;
+        // A thread can crash before its parent has learnt its ID.
+        let unnamed = crash.map(|crash| crash.tid).filter(|&tid| !self.threads.has_tid(tid));
+        self.calls.new_tids.extend(unnamed);
         self.name_threads(true, flow, steps)?;
         self.threads.end(None, crash, flow, steps);
         if !has_ended(self.main.pid) {

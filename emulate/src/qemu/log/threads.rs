@@ -43,6 +43,10 @@ impl Threads {
         self.cpus.contains_key(&cpu)
     }
 
+    pub fn has_tid(&self, tid: u32) -> bool {
+        self.cpus.values().any(|cpu| cpu.thread.tid == tid)
+    }
+
     pub fn start(&mut self, cpu: u32, thread: Thread) {
         self.cpus.insert(cpu, Cpu { thread, held: None });
     }
