@@ -108,11 +108,13 @@ fn trace_that_has_been_decoded_does_not_stay_resident() {
     // Nothing is printed until the end.
     let mut idle = [Packet::Psb, Packet::PsbEnd].map(|it| it.encode().unwrap().to_vec()).concat();
     idle.resize(16 * PERIOD_BYTES, 0);
-    let trace = [idle.repeat((TRACE_MB << 20) / idle.len()), period(0, 4000).repeat(8)].concat();
-    let scratch = with_trace(&trace);
-    let (mut child, _out) = held_up_listing(&scratch);
-    let peak_mb = end_with_peak_mb(&mut child);
-    assert!(peak_mb < TRACE_MB * 2 / 3, "{peak_mb} MB");
+    // An emulator that runs the tests has memory of its own.
+    let [without, with] = [1, (TRACE_MB << 20) / idle.len()].map(|periods| {
+        let scratch = with_trace(&[idle.repeat(periods), period(0, 4000).repeat(8)].concat());
+        let (mut child, _out) = held_up_listing(&scratch);
+        end_with_peak_mb(&mut child)
+    });
+    assert!(with < without + TRACE_MB * 2 / 3, "{with} MB against {without}");
 }
 
 #[test]
