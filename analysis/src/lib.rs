@@ -6,7 +6,7 @@
 //! use auxtrace_analysis::report::{Options, Report};
 //! use auxtrace_decode::{Decoder, OpenOptions, Trace};
 //!
-//! # std::env::set_current_dir("../testdata/demo")?;
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/demo"))?;
 //! let trace = Trace::open(["perf.data"], &OpenOptions::default())?;
 //! let report = Report::new(&Decoder::new(&trace), &Options::default());
 //! for row in report.rows().iter().take(10) {

@@ -22,7 +22,7 @@
 //!     }
 //! }
 //!
-//! # std::env::set_current_dir("../testdata/demo")?;
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/demo"))?;
 //! let trace = Trace::open(["perf.data"], &OpenOptions::default())?;
 //! let mut total = 0;
 //! Decoder::new(&trace).run(Count::default, |_chunk, count| {

@@ -7,7 +7,7 @@
 //! use auxtrace_analysis::calls::{Calls, Options, Subject};
 //! use auxtrace_decode::{Decoder, OpenOptions, Trace};
 //!
-//! # std::env::set_current_dir("../testdata/demo")?;
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/demo"))?;
 //! let trace = Trace::open(["perf.data"], &OpenOptions::default())?;
 //! let mut options = Options::default();
 //! options.subject = Subject::Functions(vec!["is_prime".into()]);

@@ -9,7 +9,7 @@
 //! use auxtrace_analysis::report::{Options, Report};
 //! use auxtrace_decode::{Decoder, OpenOptions, Trace};
 //!
-//! # std::env::set_current_dir("../testdata/demo")?;
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/demo"))?;
 //! let trace = Trace::open(["perf.data"], &OpenOptions::default())?;
 //! let part = |shard| Report::part(&Decoder::new(&trace).shard(shard), &Options::default());
 //! let mut merged = part("2/2".parse()?);

@@ -4,7 +4,7 @@
 //! use auxtrace_analysis::export::counts::Counts;
 //! use auxtrace_decode::{Decoder, OpenOptions, Trace};
 //!
-//! # std::env::set_current_dir("../testdata/demo")?;
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/demo"))?;
 //! let trace = Trace::open(["perf.data"], &OpenOptions::default())?;
 //! let mut counts = Counts::default();
 //! assert!(counts.add(&Decoder::new(&trace)).is_empty());
