@@ -10,7 +10,6 @@ use auxtrace_decode::{Chunk, Decoder, Detail, Selection, TimeBase, Trace, WallCl
 use super::callers::{Bases, Chosen, Reach};
 use super::fields::Columns;
 use super::finish::{Finisher, OUTPUT_BUFFER_BYTES, Sheet};
-use super::flags::Flags;
 use super::itrace::Period;
 use super::layout::Layouts;
 use super::line::Renderer;
@@ -30,7 +29,6 @@ use crate::{Problems, UnknownFunction};
 /// A byte of trace can become thousands of text, and several chunks are held at a time.
 const INSTRUCTIONS_CHUNK_BYTES: usize = 2 << 10;
 const BRANCHES_CHUNK_BYTES: usize = 8 << 10;
-const CALLS_CHUNK_BYTES: usize = 8 << 10;
 const SPARSE_CHUNK_BYTES: usize = 32 << 10;
 /// A worker's cache of code, to leave room for its text: its own part, and one that all share out.
 const OWN_CODE_BYTES: usize = 18 << 20;
@@ -141,7 +139,6 @@ impl<'a> Plan<'a> {
             && self.reach().branches == 0;
         let chunk_bytes = match self.rate {
             _ if is_sparse => SPARSE_CHUNK_BYTES,
-            Rate::Never if self.options.itrace.branch_filter != Flags::NONE => CALLS_CHUNK_BYTES,
             Rate::Never => BRANCHES_CHUNK_BYTES,
             _ => INSTRUCTIONS_CHUNK_BYTES,
         };

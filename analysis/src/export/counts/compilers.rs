@@ -9,6 +9,7 @@ use super::edges::write_edges;
 use super::outline::NOT_KEPT;
 use super::tally::summed;
 use crate::count::Count;
+use crate::crew::Crew;
 
 /// `llvm-profgen` rounds the code's start down to this, whatever the machine's page size.
 const PROFGEN_PAGE: u64 = 0x1000;
@@ -68,7 +69,7 @@ impl Binary<'_> {
 
     /// Writes a `FROM TO COUNT` line for each branch within the file, by the file's own addresses.
     pub fn write_edges(&self, out: impl Write) -> io::Result<()> {
-        write_edges(summed(self.inner_branches()), out)
+        write_edges(&summed(self.inner_branches()), &Crew::new(1), out)
     }
 
     fn inner_branches(&self) -> impl Iterator<Item = ((u64, u64), u64)> {

@@ -36,7 +36,7 @@ impl Edges {
         }
         self.threads = decoder.threads();
         let crew = Crew::new(self.threads);
-        let mut lists = crew.map(counters, |counter| sorted(counter.edges));
+        let mut lists = crew.map(counters, |counter| summed(counter.edges));
         lists.push(std::mem::take(&mut self.counts));
         self.counts = merged(&lists, &crew);
         problems
@@ -51,14 +51,8 @@ impl Edges {
 
     /// Writes a `FROM TO COUNT` line for each, in order of the addresses, which are hexadecimal.
     pub fn write(&self, out: impl Write) -> io::Result<()> {
-        write_in_order(&self.counts, &Crew::new(self.threads), out)
+        write_edges(&self.counts, &Crew::new(self.threads), out)
     }
-}
-
-fn sorted(counts: impl IntoIterator<Item = Counted>) -> Vec<Counted> {
-    let mut list = Vec::from_iter(counts);
-    list.sort_unstable();
-    list
 }
 
 /// Each job adds up one span of addresses from all the lists, which are in order.
@@ -103,15 +97,11 @@ impl Kind for Sharded {
     }
 
     fn finish((): (), sums: Sums) -> Edges {
-        Edges { counts: sorted(sums.0), threads: 1 }
+        Edges { counts: summed(sums.0), threads: 1 }
     }
 }
 
-pub(super) fn write_edges(edges: Vec<Counted>, out: impl Write) -> io::Result<()> {
-    write_in_order(&sorted(edges), &Crew::new(1), out)
-}
-
-fn write_in_order(edges: &[Counted], crew: &Crew, mut out: impl Write) -> io::Result<()> {
+pub(super) fn write_edges(edges: &[Counted], crew: &Crew, mut out: impl Write) -> io::Result<()> {
     let lines = |edges: &[Counted]| {
         let mut text = Vec::new();
         for ((from, to), count) in edges {
