@@ -123,7 +123,7 @@ suite_aarch64() {
 suite_aarch64_all() {
     use_aarch64
     make_scratch
-    AUXTRACE_DAMAGE_CASES=16 PROPTEST_CASES=8 cargo test --locked --workspace --no-fail-fast
+    PROPTEST_CASES=8 cargo test --locked --workspace --no-fail-fast
     cp "$CARGO_TARGET_DIR/$ARM/debug/auxtrace" testdata/demo/{demo-arm64,arm64.truth.json} "$scratch"
     cp testdata/demo/arm64.data "$scratch/perf.data"
     cd "$scratch" || exit

@@ -114,7 +114,9 @@ fn trace_that_has_been_decoded_does_not_stay_resident() {
         let (mut child, _out) = held_up_listing(&scratch);
         end_with_peak_mb(&mut child)
     });
-    assert!(with < without + TRACE_MB * 2 / 3, "{with} MB against {without}");
+    let is_emulated = auxtrace().get_args().next().is_some();
+    let emulators = if is_emulated { without } else { 0 };
+    assert!(with < emulators + TRACE_MB * 2 / 3, "{with} MB against {without}");
 }
 
 #[test]
